@@ -1,0 +1,194 @@
+"""Every setting, once. The flags, the YAML file, the sidecar and the reference page derive from here."""
+
+import difflib
+import math
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from smore_bids import values
+from smore_bids.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What a preset decides. Each field but `method` is also a setting, which overrides it."""
+
+    method: str
+    steps: int = 0
+    batch_size: int = 0
+    patch_size: int = 0
+    learning_rate: float = 0.0
+    training_rotations: tuple[float, ...] = ()
+    inference_rotations: tuple[float, ...] = ()
+    fba_exponent: float = 0.0
+
+
+_SIX = (0.0, 30.0, 60.0, 90.0, 120.0, 150.0)
+_TWELVE = tuple(15.0 * n for n in range(12))
+_QUARTERS = (0.0, 90.0, 180.0, 270.0)
+
+PRESETS = {
+    "fast": Recipe("cascade", 40, 2, 32, 3e-4, _TWELVE, _QUARTERS[:2]),
+    "standard": Recipe("cascade", 300, 2, 32, 2e-4, _TWELVE, _QUARTERS),
+    "paper": Recipe("paper", 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
+    "edsr": Recipe("edsr", 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
+    "bspline": Recipe("bspline"),
+}
+
+_FROM_SCRATCH: dict[str, dict[str, Any]] = {
+    "fast": {"steps": 150, "batch_size": 16, "patch_size": 32, "learning_rate": 3e-3},
+    "standard": {"steps": 1000, "batch_size": 24, "patch_size": 32, "learning_rate": 3e-3},
+    "paper": {"steps": 1500, "learning_rate": 2e-3},
+    "edsr": {"steps": 1500, "learning_rate": 2e-3},
+}
+
+_POSITIVE = values.number(1e-4, 1e4)
+
+
+def _setting(default: Any, parse: values.Parser, metavar: str | None, help: str, **more: Any) -> Any:
+    return field(default=default, metadata={"parse": parse, "metavar": metavar, "help": help, **more})
+
+
+def _choice(default: str, choices: tuple[str, ...], help: str) -> Any:
+    return _setting(default, values.one_of(*choices), "{" + ",".join(choices) + "}", help, choices=choices)
+
+
+def _switch(default: bool | None, help: str) -> Any:
+    return _setting(default, values.boolean, None, help)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How to enhance a scan. Values are checked at once; `None` leaves a choice to the preset or the scan."""
+
+    preset: str = _choice(
+        "standard",
+        tuple(PRESETS),
+        "fast and standard are the default method at two lengths; paper is SMORE as published; "
+        "edsr and bspline are the paper's baselines",
+    )
+    device: str = _setting("auto", values.device, "DEVICE", "auto, cpu, cuda or cuda:N")
+    threads: int | None = _setting(
+        None, values.integer(1, 4096), "N", "CPU threads for the networks (default: every core allowed)"
+    )
+    seed: int = _setting(0, values.integer(0, 2**32 - 1), "N", "seed of every random choice")
+    n4: bool | None = _switch(
+        None,
+        "correct the bias field (default: yes, but an image of a multi-echo, multi-flip or similar set gets "
+        "its field back, and a quantitative map is left alone)",
+    )
+    destripe: bool = _switch(True, "remove an intensity alternation between odd and even slices")
+    slice_thickness: float | None = _setting(
+        None, _POSITIVE, "MM", "FWHM of the slice profile; it overrides the sidecar and the estimate"
+    )
+    slice_profile: str = _choice(
+        "auto",
+        ("auto", "flat-top", "gaussian", "truncation"),
+        "auto estimates the profile from the scan; truncation is for a 3-D acquisition",
+    )
+    slice_profile_file: Path | None = _setting(
+        None, values.path, "FILE", "a measured profile: two columns, position in mm and signal"
+    )
+    output_resolution: float | None = _setting(
+        None,
+        _POSITIVE,
+        "MM",
+        "isotropic voxel size (default: the finer in-plane spacing, in-plane grid unchanged)",
+    )
+    reference: Path | None = _setting(
+        None, values.path, "IMAGE", "write the result on this image's grid, by world coordinates"
+    )
+    output_dtype: str = _choice("float32", ("float32", "int16"), "int16 is scaled, and takes half the disk")
+    weights: Path | None = _setting(
+        None, values.path, "FILE", "weights from `smore pretrain`, for each network that the file holds"
+    )
+    from_scratch: bool = _switch(False, "train on the scan alone, with no pre-trained weights")
+    save_checkpoints: bool = _switch(False, "keep the fine-tuned weights beside the output")
+    steps: int | None = _setting(None, values.integer(0, 10**7), "N", "training steps")
+    batch_size: int | None = _setting(None, values.integer(1, 1024), "N", "patches in each step")
+    patch_size: int | None = _setting(None, values.integer(8, 256, 4), "N", "side of a patch, in pixels")
+    learning_rate: float | None = _setting(None, values.number(1e-7, 0.1), "RATE", "peak learning rate")
+    training_rotations: tuple[float, ...] | None = _setting(
+        None, values.angles, "DEG,DEG", "in-plane directions that training degrades"
+    )
+    inference_rotations: tuple[float, ...] | None = _setting(
+        None, values.angles, "DEG,DEG", "one estimate for each; fast and standard take multiples of 90"
+    )
+    fba_exponent: float | None = _setting(
+        None,
+        values.number(0, math.inf),
+        "P",
+        "fusion of the estimates by paper and edsr: 0 is the mean, inf the maximum",
+    )
+
+    def __post_init__(self) -> None:
+        for name in SETTINGS:
+            object.__setattr__(self, name, parse_setting(name, getattr(self, name)))
+        self._check_combinations()
+
+    def _check_combinations(self) -> None:
+        recipe = self.recipe
+        cascade = recipe.method == "cascade"
+        conflicts = {
+            "give output_resolution or reference, not both": self.output_resolution and self.reference,
+            "slice_profile_file replaces slice_thickness and slice_profile": self.slice_profile_file
+            and (self.slice_thickness or self.slice_profile != "auto"),
+            "give weights or from_scratch, not both": self.weights and self.from_scratch,
+            "from_scratch needs a learned preset and at least one step": self.from_scratch
+            and (recipe.method == "bspline" or not recipe.steps),
+            f"inference_rotations must be multiples of 90 with preset {self.preset}": cascade
+            and any(angle % 90 for angle in recipe.inference_rotations),
+            "fba_exponent applies to the presets paper and edsr": cascade and recipe.fba_exponent,
+        }
+        for message, present in conflicts.items():
+            if present:
+                raise UsageError(message)
+
+    @property
+    def recipe(self) -> Recipe:
+        """The preset, with what these settings override."""
+        changes = _FROM_SCRATCH.get(self.preset, {}) if self.from_scratch else {}
+        given = {f.name: value for f in fields(Recipe) if (value := getattr(self, f.name, None)) is not None}
+        return replace(PRESETS[self.preset], **(changes | given))
+
+    @property
+    def networks(self) -> dict[str, str]:
+        """The name in the weights files of each network that is fine-tuned, by its role."""
+        return {
+            "cascade": {"SAA": "saa", "SSR": "ssr"},
+            "paper": {"SAA": "paper_saa", "SSR": "paper_ssr"},
+            "edsr": {"SSR": "edsr"},
+            "bspline": {},
+        }[self.recipe.method]
+
+    @property
+    def estimates_profile(self) -> bool:
+        """The paper's methods assume their own profile, and the estimator is a pre-trained network."""
+        automatic = self.slice_profile == "auto" and not self.slice_profile_file
+        return automatic and self.recipe.method == "cascade" and not self.from_scratch
+
+    def as_json(self) -> dict[str, Any]:
+        """Every setting as it takes effect. A file is given by its name alone, which reveals no folder."""
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, Path):
+                return value.name
+            return list(value) if isinstance(value, tuple) else "inf" if value == math.inf else value
+
+        recipe = self.recipe
+        return {f.name: plain(getattr(recipe, f.name, getattr(self, f.name))) for f in fields(self)}
+
+
+SETTINGS = {setting.name: setting for setting in fields(Settings)}
+
+
+def parse_setting(name: str, value: Any) -> Any:
+    """The typed value, or the default for None."""
+    if name not in SETTINGS:
+        close = difflib.get_close_matches(name, SETTINGS, 1)
+        raise UsageError(f"unknown setting {name!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
+    try:
+        return SETTINGS[name].default if value is None else SETTINGS[name].metadata["parse"](value)
+    except ValueError as error:
+        raise UsageError(f"{name} {error}") from None

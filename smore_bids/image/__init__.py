@@ -1,0 +1,1 @@
+"""Image files, geometry and intensities, on numpy and nibabel. Nothing here knows of networks."""

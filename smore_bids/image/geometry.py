@@ -1,0 +1,153 @@
+"""Which axis is thick, and the isotropic grid that covers the same field of view."""
+
+from dataclasses import dataclass
+
+import nibabel as nib
+import numpy as np
+from nibabel.spatialimages import SpatialImage
+
+from smore_bids.errors import BadDataError, UnsuitableScanError
+from smore_bids.image.nifti import volume_shape
+
+MIN_K, MAX_K = 1.2, 24.0
+MAX_SLICES, MIN_PIXELS = 2_000, 8
+MAX_OUTPUT_VOXELS = 600_000_000
+TOLERANCE = 1e-3
+"""Spacings within this share of each other are equal: headers round them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    shape: tuple[int, ...]
+    affine: np.ndarray
+
+    @classmethod
+    def of(cls, image: SpatialImage) -> "Grid":
+        affine = image.affine
+        if affine is None or not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+            raise BadDataError("has no usable voxel-to-world matrix")
+        return cls(volume_shape(image), np.asarray(affine, dtype=float))
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return nib.affines.voxel_sizes(self.affine)
+
+    def with_spacing(self, spacing: np.ndarray) -> "Grid":
+        """The same field of view, centre and axes, at another voxel size."""
+        ratios = self.spacing / spacing
+        shape = np.array([sample_count(size, ratio) for size, ratio in zip(self.shape, ratios, strict=True)])
+        origin = (np.array(self.shape) - 1) / 2 - (shape - 1) / 2 / ratios
+        return Grid(tuple(shape.tolist()), self.affine @ nib.affines.from_matvec(np.diag(1 / ratios), origin))
+
+    def require_within_limit(self) -> "Grid":
+        if (voxels := np.prod(self.shape, dtype=float)) > MAX_OUTPUT_VOXELS or max(self.shape) > 32767:
+            raise BadDataError(
+                f"the output would have {voxels:,.0f} voxels; the limit is {MAX_OUTPUT_VOXELS:,}"
+            )
+        return self
+
+
+def sample_count(slices: int, k: float) -> int:
+    """round(slices x k), such that a header's rounding error cannot tip a tie."""
+    exact = slices * k
+    half = round(2 * exact) / 2
+    return max(round(half if abs(exact - half) < 2e-4 * exact else exact), 1)
+
+
+@dataclass(frozen=True, eq=False)
+class SliceGeometry:
+    """A grid and its thick axis. A "stack" is its array with that axis moved to the front."""
+
+    grid: Grid
+    axis: int
+
+    @property
+    def slices(self) -> int:
+        return self.grid.shape[self.axis]
+
+    @property
+    def slice_spacing(self) -> float:
+        return float(self.grid.spacing[self.axis])
+
+    @property
+    def fine_spacing(self) -> float:
+        return float(np.delete(self.grid.spacing, self.axis).min())
+
+    @property
+    def k(self) -> float:
+        return self.slice_spacing / self.fine_spacing
+
+    @property
+    def pixel(self) -> tuple[float, float]:
+        """The in-plane spacings over the finer of them."""
+        first, second = (np.delete(self.grid.spacing, self.axis) / self.fine_spacing).round(3).tolist()
+        return first, second
+
+    @property
+    def fine_grid(self) -> Grid:
+        return self.grid.with_spacing(
+            np.where(np.arange(3) == self.axis, self.fine_spacing, self.grid.spacing)
+        )
+
+    def to_stack(self, array: np.ndarray) -> np.ndarray:
+        return np.moveaxis(array, self.axis, 0)
+
+    def from_stack(self, stack: np.ndarray) -> np.ndarray:
+        return np.moveaxis(stack, 0, self.axis)
+
+    def require_within_limits(self) -> None:
+        if self.slices < 2:
+            raise BadDataError("has one slice, and at least two are needed")
+        if self.slices > MAX_SLICES:
+            raise BadDataError(f"has {self.slices} slices; the limit is {MAX_SLICES}")
+        if np.delete(self.grid.shape, self.axis).min() < MIN_PIXELS:
+            raise BadDataError(f"has slices of fewer than {MIN_PIXELS} pixels across")
+        if self.k > MAX_K:
+            raise BadDataError(f"its slices are {self.k:.1f} pixels apart; the limit is {MAX_K:g}")
+        self.fine_grid.require_within_limit()
+
+
+def find_thick_axis(grid: Grid, thickness: float | None, stated_axis: int | None) -> SliceGeometry:
+    """By the spacings alone where they tell. `thickness` is in the units of the affine."""
+    finest, middle, coarsest = np.sort(grid.spacing)
+    enough = MIN_K * (1 - TOLERANCE)
+    sizes = " x ".join(f"{size:.3g}" for size in grid.spacing)
+    if coarsest >= enough * finest:
+        axis = int(grid.spacing.argmax())
+        if coarsest >= enough * middle:
+            return SliceGeometry(grid, axis)
+        if stated_axis is not None and grid.spacing[stated_axis] >= enough * finest:
+            return SliceGeometry(grid, stated_axis)
+        raise UnsuitableScanError(f"has no single thick axis (voxels of {sizes}); set SliceEncodingDirection")
+    if thickness is None or thickness < enough * finest:
+        raise UnsuitableScanError(f"is nearly isotropic already (voxels of {sizes})")
+    if stated_axis is not None:
+        return SliceGeometry(grid, stated_axis)
+    if coarsest > middle * (1 + TOLERANCE) and middle < finest * (1 + TOLERANCE):
+        return SliceGeometry(grid, int(grid.spacing.argmax()))
+    raise UnsuitableScanError(
+        f"has overlapping slices along an unknown axis (voxels of {sizes}); set SliceEncodingDirection"
+    )
+
+
+def millimetres_per_unit(image: SpatialImage) -> float:
+    if not isinstance(image.header, nib.Nifti1Header):
+        return 1.0
+    return {1: 1000.0, 3: 0.001}.get(int(image.header["xyzt_units"]) & 7, 1.0)  # metres, micrometres
+
+
+def header_warnings(image: SpatialImage) -> list[str]:
+    """Where the header's three accounts of the geometry disagree."""
+    header, grid = image.header, Grid.of(image)
+    if not isinstance(header, nib.Nifti1Header):
+        return []
+    others = []
+    if not np.allclose(header["pixdim"][1:4], grid.spacing, rtol=TOLERANCE):
+        others.append("pixdim")
+    if header["qform_code"] and not np.allclose(
+        header.get_qform(), grid.affine, atol=0.05 * grid.spacing.min()
+    ):
+        others.append("qform")
+    return [f"The header's sform disagrees with its {' and '.join(others)}; the sform was used."] * bool(
+        others
+    )

@@ -1,0 +1,59 @@
+"""The intensity range of a scan, and the voxels that hold no measurement."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from smore_bids.errors import BadDataError
+
+
+@dataclass(frozen=True)
+class Window:
+    """`floor` is the background and `floor + level` the brightest tissue; outliers move neither."""
+
+    floor: float
+    level: float
+
+    @classmethod
+    def of(cls, voxels: np.ndarray) -> "Window":
+        values = _subsample(voxels)
+        floor, ceiling = np.percentile(values, [1, 99.99], method="nearest")
+        if ceiling == floor:  # a tiny object, which percentiles miss
+            values, floor, ceiling = voxels.ravel(), voxels.min(), voxels.max()
+        if ceiling == floor:
+            raise BadDataError(f"has no contrast: every voxel is {floor:g}")
+        values = np.clip(values, floor, ceiling).astype(np.float64) - floor
+        return cls(float(floor), float(np.percentile(values[values > values.mean()], 99)))
+
+    def normalise(self, voxels: np.ndarray) -> np.ndarray:
+        return (voxels - np.float32(self.floor)) / np.float32(self.level)
+
+
+def _subsample(voxels: np.ndarray) -> np.ndarray:
+    """All voxels, or for a large volume a regular million or two."""
+    stride = max(int((voxels.size / 1e6) ** (1 / 3)), 1)
+    return voxels[::stride, ::stride, ::stride].ravel()
+
+
+def fill_missing(voxels: np.ndarray) -> tuple[np.ndarray, int]:
+    """Set NaN, Inf and padding to the background in place. Return where, and how many were not finite.
+
+    Padding is a negative value, such as -32768, further below the rest than the rest is wide.
+    """
+    missing = ~np.isfinite(voxels)
+    not_finite = int(missing.sum())
+    if not_finite == voxels.size:
+        raise BadDataError("has no finite voxel")
+    lowest = voxels.min(where=~missing, initial=np.inf)
+    rest = voxels[~missing & (voxels > lowest)] if lowest < 0 else np.empty(0)
+    if rest.size and rest.min() - lowest > np.ptp(rest) > 0:
+        missing |= voxels == lowest
+    if missing.any():
+        # Where most of the air is NaN, as in a masked image, the darkest voxels left are tissue.
+        darkest = np.percentile(voxels[~missing], 1)
+        voxels[missing] = min(darkest, 0) if missing.mean() > 0.05 else darkest
+    return missing, not_finite
+
+
+def foreground(normalised: np.ndarray) -> np.ndarray:
+    return normalised > 0.1

@@ -1,0 +1,1 @@
+"""A scan flows one way: plan -> prepare -> reconstruct -> finish. Only `reconstruct` needs torch."""

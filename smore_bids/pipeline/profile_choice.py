@@ -1,0 +1,111 @@
+"""Decide on a scan's slice profile from the flags, the sidecar and what the slices show."""
+
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from smore_bids.errors import BadDataError
+from smore_bids.files import read_text
+from smore_bids.slice_profile import LOG_WIDTHS, POWERS, SliceProfile, gaussian_equivalent
+
+BELIEVABLE = (0.3, 4.0)
+"""The thicknesses, in slice spacings, that a sidecar can mean. The upper one is also the method's limit."""
+
+_EVIDENCE = 6.0  # patches of one scan err together, so all of them count as only this many
+_QUANTILE = 0.4  # too wide a guess rings, while too narrow a one only gives up gain
+
+
+@dataclass(frozen=True)
+class ProfileChoice:
+    """`thickness_source` is "flag", "file", "sidecar" or "spacing"; `refine` asks for an estimate."""
+
+    profile: SliceProfile
+    thickness_source: str
+    shape_source: str
+    refine: bool = False
+    nominal: float | None = None
+    estimate: float | None = None
+
+    def refined(self, reading: np.ndarray) -> "ProfileChoice":
+        """Weigh the log-probabilities of `LOG_WIDTHS` that were read from the slices against the nominal."""
+        nominal, fine = self.profile.width, np.linspace(LOG_WIDTHS[0], LOG_WIDTHS[-1], 500)
+        evidence = _EVIDENCE * np.interp(fine, LOG_WIDTHS, reading)
+        spread = 0.5 if self.thickness_source == "spacing" else 0.15
+        belief = evidence - 2.5 * np.log1p(((fine - math.log(0.82 * nominal)) / spread) ** 2 / 4)
+        equivalent = _quantile(fine, belief, _QUANTILE)
+        # Real profiles lie between flat-top and Gaussian; within that range the nominal FWHM can stand.
+        powers = np.linspace(POWERS["flat-top"], POWERS["gaussian"], 21)
+        power = float(np.interp(equivalent / nominal, [gaussian_equivalent(p) for p in powers], powers))
+        if self.thickness_source == "spacing":
+            power = 3.0
+        width = nominal if self.thickness_source == "flag" else equivalent / gaussian_equivalent(power)
+        profile = SliceProfile("estimated", round(min(width, BELIEVABLE[1]), 3), round(power, 2))
+        return ProfileChoice(
+            profile, self.thickness_source, "estimate", False, nominal, _quantile(fine, evidence, 0.5)
+        )
+
+    def as_json(self, spacing_mm: float) -> dict[str, Any]:
+        def mm(width: float | None) -> float | None:
+            return None if width is None else float(f"{width * spacing_mm:.4g}")
+
+        return {
+            "Shape": self.profile.shape,
+            "FWHM": mm(self.profile.width),
+            "Power": round(self.profile.power, 2),
+            "EquivalentGaussianFWHM": mm(self.profile.equivalent_width),
+            "EstimatedGaussianFWHM": mm(self.estimate),
+            "NominalThickness": mm(self.nominal or self.profile.width),
+            "ThicknessSource": self.thickness_source,
+            "Source": self.shape_source,
+        }
+
+
+def _quantile(log_widths: np.ndarray, log_density: np.ndarray, share: float) -> float:
+    mass = np.exp(log_density - log_density.max()).cumsum()
+    return math.exp(np.interp(share * mass[-1], mass, log_widths))
+
+
+def nominal_choice(shape: str, width: float, thickness_source: str, *, partitions: bool) -> ProfileChoice:
+    """`shape` is the setting; `partitions` says that the sidecar calls the acquisition 3-D."""
+    if shape == "truncation" or (shape == "auto" and partitions):
+        source = "sidecar" if shape == "auto" else "flag"
+        return ProfileChoice(SliceProfile.truncation(max(width, 1)), thickness_source, source)
+    if shape == "auto":
+        return ProfileChoice(SliceProfile.named("flat-top", width), thickness_source, "default", refine=True)
+    return ProfileChoice(
+        SliceProfile.named("gaussian" if shape == "gaussian" else "flat-top", width), thickness_source, "flag"
+    )
+
+
+def read_profile(path: Path, spacing_mm: float) -> SliceProfile:
+    """Rows of position in mm and signal, apart by spaces, tabs, commas or semicolons, under any header."""
+    rows: list[list[float]] = []
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        cells = re.split(r"[\s,;]+", line.split("#")[0].replace('"', "").strip(" \t,;"))
+        if cells == [""] or not (
+            rows or re.fullmatch(r"[-+\u2212]?[\d.]+(e[-+]?\d+)?", cells[0], re.IGNORECASE)
+        ):
+            continue
+        try:
+            position, value = map(float, cells)
+        except ValueError:
+            raise BadDataError(
+                f"{path}: line {number} must hold two numbers with decimal points, not {line.strip()[:40]!r}"
+            ) from None
+        rows.append([position, value])
+    table = np.array(sorted(rows)).reshape(-1, 2)
+    positions, signal = table[:, 0] / spacing_mm, table[:, 1]
+    if len(table) < 5 or not np.isfinite(table).all() or (np.diff(positions) == 0).any():
+        raise BadDataError(f"{path}: needs five or more rows of finite numbers, each at its own position")
+    if not max(signal[0], signal[-1], -signal.min()) < 0.5 * signal.max():
+        raise BadDataError(f"{path}: the signal must rise to a peak and fall below half of it on both sides")
+    profile = SliceProfile.measured(positions, signal)
+    if not BELIEVABLE[0] <= profile.width <= BELIEVABLE[1]:
+        raise BadDataError(
+            f"{path}: the profile is {profile.width:.2g} slice spacings wide; are its positions in mm?"
+        )
+    return profile

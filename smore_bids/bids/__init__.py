@@ -1,0 +1,1 @@
+"""BIDS input and derivatives. Nothing here knows of torch."""

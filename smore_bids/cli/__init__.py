@@ -1,0 +1,1 @@
+"""The two commands. They import the heavy libraries only once the arguments are known to be good."""

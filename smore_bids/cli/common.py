@@ -1,0 +1,103 @@
+"""What both commands share: the settings' flags, logging, and the way errors end a run."""
+
+import argparse
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NoReturn
+
+from smore_bids import values
+from smore_bids.errors import SmoreError, UsageError, one_line
+from smore_bids.settings import SETTINGS, Settings
+from smore_bids.version import __version__
+
+logger = logging.getLogger("smore_bids")
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(UsageError.exit_status, f"{self.prog}: {message} (see --help)\n")
+
+    def add_version(self) -> None:
+        self.add_argument("--version", action="version", version=f"smore-bids {__version__}")
+
+    def add_verbose(self) -> None:
+        self.add_argument("-v", "--verbose", action="store_true", help="log details, and tracebacks")
+
+    def add_overwrite(self, help: str = "replace the output, even if it is up to date") -> None:
+        self.add_argument("--overwrite", action="store_true", help=help)
+
+    def add_output(self, metavar: str, help: str) -> None:
+        self.add_argument("-o", "--output", type=Path, required=True, metavar=metavar, help=help)
+        self.add_overwrite()
+
+    def add_settings(self, *names: str) -> None:
+        """A flag for each named setting; with no names, for all of them and for --config."""
+        group = self.add_argument_group("settings")
+        if not names:
+            group.add_argument("--config", type=Path, metavar="FILE.yaml", help="settings by name; flags win")
+        for name in names or SETTINGS:
+            setting, flag = SETTINGS[name], "--" + name.replace("_", "-")
+            help = setting.metadata["help"] + (
+                f" (default: {setting.default})" if setting.default is not None else ""
+            )
+            if setting.metadata["parse"] is values.boolean:
+                group.add_argument(flag, action=argparse.BooleanOptionalAction, help=help)
+            else:
+                group.add_argument(flag, metavar=setting.metadata["metavar"], help=help)
+
+
+def checked(parse: values.Parser) -> values.Parser:
+    """A parser as an argparse type, which keeps its message."""
+
+    def convert(text: str) -> Any:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return convert
+
+
+def settings_from(arguments: argparse.Namespace, **defaults: Any) -> Settings:
+    from smore_bids.config import read_config
+
+    from_file = read_config(arguments.config) if getattr(arguments, "config", None) else {}
+    flags = {name: value for name in SETTINGS if (value := getattr(arguments, name, None)) is not None}
+    return Settings(**(defaults | from_file | flags))
+
+
+def run(parser: Parser, argv: Sequence[str] | None) -> int:
+    """Parse, call the `command` that the parser sets, and turn an error into one line and a status."""
+    arguments = parser.parse_args(argv)
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(logging.Formatter("%(levelname)s %(message)s"))
+    logger.addHandler(handler)
+    logger.setLevel(logging.DEBUG if arguments.verbose else logging.INFO)
+    try:
+        with ExitStack() as stack:
+            _prepare_environment(stack)
+            return arguments.command(arguments) or 0
+    except SmoreError as error:
+        logger.error("%s", one_line(error), exc_info=arguments.verbose)
+        return error.exit_status
+    except KeyboardInterrupt:
+        logger.error("Interrupted; run the same command again to go on")
+        return 130
+    finally:
+        logger.removeHandler(handler)
+
+
+def _prepare_environment(stack: ExitStack) -> None:
+    """Before the libraries load. On a cluster HOME may be read-only, and the user may have no name."""
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for torch's large tensors
+    os.environ.setdefault("USER", "smore")
+    if "MPLCONFIGDIR" not in os.environ and not os.access(os.environ.get("HOME", ""), os.W_OK):
+        os.environ["MPLCONFIGDIR"] = stack.enter_context(tempfile.TemporaryDirectory(prefix="smore-"))

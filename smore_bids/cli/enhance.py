@@ -1,0 +1,26 @@
+"""Enhance one scan outside BIDS, reading the JSON file beside it if there is one."""
+
+import argparse
+from pathlib import Path
+
+from smore_bids.cli.common import Parser, settings_from
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.add_argument("input", type=Path, metavar="IN.nii.gz", help="a thick-slice scan")
+    parser.add_output("OUT.nii.gz", "the result; its sidecar goes beside it")
+    parser.add_settings()
+
+
+def command(arguments: argparse.Namespace) -> int:
+    settings = settings_from(arguments)
+    from smore_bids.bids.names import Name
+    from smore_bids.jobs.job import Job
+    from smore_bids.jobs.outputs import require_free
+    from smore_bids.jobs.runner import run_jobs
+
+    source, output = arguments.input, arguments.output
+    require_free(output, [source, *filter(None, [settings.reference])], arguments.overwrite)
+    job = Job(source, output, uri=source.name, skip=Name.of(source).obstacle)
+    [outcome] = run_jobs([job], settings, overwrite=arguments.overwrite)
+    return outcome.exit_status

@@ -1,0 +1,32 @@
+"""One scan to enhance, and what came of it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+State = Literal["done", "up to date", "skipped", "failed"]
+
+
+@dataclass(frozen=True)
+class Job:
+    """`uri` names the source in the sidecar. `root`, `status` and `skip` are for a scan in a dataset.
+
+    `status` is where a skip or a failure is recorded, and `skip` a reason that the name alone gives.
+    """
+
+    source: Path
+    output: Path
+    uri: str
+    root: Path | None = None
+    status: Path | None = None
+    skip: str | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`message` is one line. `exit_status` is what the program returns if this was its only scan."""
+
+    job: Job
+    state: State
+    message: str = ""
+    exit_status: int = 0

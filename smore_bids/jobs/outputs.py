@@ -1,0 +1,90 @@
+"""A scan's output files: written together, and recognised again on a rerun."""
+
+import glob
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from smore_bids.errors import OutputError, SmoreError
+from smore_bids.files import Staging, json_bytes, read_json, require_writable, sha256, writing
+from smore_bids.image import nifti
+from smore_bids.metadata import Metadata
+from smore_bids.pipeline.finish import Result
+from smore_bids.pipeline.provenance import file_hashes
+from smore_bids.settings import Settings
+from smore_bids.version import __version__
+
+# The first two only say where the work runs, and the rest count by their files' hashes.
+_NOT_IN_FINGERPRINT = {"device", "threads", "save_checkpoints", "weights", "reference", "slice_profile_file"}
+
+
+def fingerprint(inputs: list[tuple[str, Metadata]], settings: Settings) -> str:
+    """A hash of all that decides a result: each input's hash and sidecars, settings, weights and version."""
+    sidecars = [(digest, metadata.own, metadata.inherited, metadata.bias) for digest, metadata in inputs]
+    chosen = {name: value for name, value in settings.as_json().items() if name not in _NOT_IN_FINGERPRINT}
+    record = json.dumps([sidecars, chosen, file_hashes(settings), __version__], sort_keys=True)
+    return hashlib.sha256(record.encode()).hexdigest()
+
+
+def checkpoint_path(output: Path, role: str) -> Path:
+    return output.with_name(f"{nifti.stem(output)}_{role}.safetensors")
+
+
+def finished_sidecar(output: Path) -> dict[str, Any] | None:
+    """The sidecar of an output of ours. It is written last, so with it the image is whole."""
+    try:
+        sidecar = read_json(nifti.sidecar_of(output))
+    except SmoreError:
+        return None
+    return sidecar if "Fingerprint" in sidecar and output.is_file() else None
+
+
+def is_up_to_date(output: Path, expected: str, settings: Settings) -> bool:
+    sidecar = finished_sidecar(output)
+    if not sidecar or sidecar["Fingerprint"] != expected:
+        return False
+    files = {output: sidecar["OutputSHA256"]}
+    if settings.save_checkpoints:
+        files |= {
+            checkpoint_path(output, role): hashes["FineTuned"]
+            for role, hashes in sidecar["Checkpoints"].items()
+        }
+    return all(path.is_file() and sha256(path) == digest for path, digest in files.items())
+
+
+def require_free(output: Path, sources: list[Path], overwrite: bool) -> None:
+    """Outside a derivative dataset, replace neither an input nor, unasked, a file that is not ours."""
+    nifti.require_nifti_name(output)
+    targets = [output, nifti.sidecar_of(output)]
+    inputs = {path.resolve() for source in sources for path in (source, nifti.sidecar_of(source))}
+    if clash := next((path for path in targets if path.resolve() in inputs), None):
+        raise OutputError(f"{clash}: belongs to the input; choose another name for the output")
+    if not overwrite and not finished_sidecar(output) and (taken := next(filter(Path.exists, targets), None)):
+        raise OutputError(
+            f"{taken}: exists and is not a finished output of ours; pass --overwrite to replace it"
+        )
+    require_writable(output.parent)
+
+
+def save(result: Result, output: Path, identity: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
+    """Write the image, any checkpoints and the sidecar, which is returned. `identity` goes into it.
+
+    All is written under hidden names first, so a full disk leaves an earlier result as it was. The
+    old sidecar goes before the new image comes, so that no moment shows a pair that does not match.
+    """
+    sidecar, stem = nifti.sidecar_of(output), nifti.stem(output)
+    with writing(output), FileLock(output.with_name(f".{stem}.lock")), Staging() as staging:
+        for left_by_a_kill in output.parent.glob(f".{glob.escape(stem)}[._]*.partial"):
+            left_by_a_kill.unlink()
+        written = staging.add(output, nifti.image_writer(result.image, output))
+        for role, checkpoint in result.checkpoints.items() if settings.save_checkpoints else ():
+            staging.add(checkpoint_path(output, role), checkpoint)
+        content = {**result.provenance, **identity, "OutputSHA256": sha256(written)}
+        staging.add(sidecar, json_bytes(content))
+        for stale in [sidecar, *(checkpoint_path(output, role) for role in ("SAA", "SSR"))]:
+            stale.unlink(missing_ok=True)
+    return content

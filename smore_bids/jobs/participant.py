@@ -1,0 +1,57 @@
+"""The participant level: every selected scan of a dataset."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from smore_bids.bids.derivatives import describe_dataset, job_for
+from smore_bids.bids.query import Selection, find_images
+from smore_bids.errors import SmoreError
+from smore_bids.jobs import steps
+from smore_bids.jobs.job import Job, Outcome
+from smore_bids.jobs.runner import run_jobs
+from smore_bids.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+
+def find_jobs(root: Path, output: Path, selection: Selection) -> list[Job]:
+    return [
+        job_for(root, output, image, tuple(selection.modalities)) for image in find_images(root, selection)
+    ]
+
+
+def exit_status(outcomes: Iterable[Outcome]) -> int:
+    """0 if nothing failed; else the failures' common status, or 1 if they differ."""
+    statuses = {outcome.exit_status for outcome in outcomes} - {0}
+    return statuses.pop() if len(statuses) == 1 else int(bool(statuses))
+
+
+def run(
+    root: Path, output: Path, selection: Selection, settings: Settings, *, overwrite: bool = False
+) -> int:
+    jobs = find_jobs(root, output, selection)
+    describe_dataset(root, output)
+    outcomes = list(run_jobs(jobs, settings, overwrite=overwrite))
+    counts = Counter(outcome.state for outcome in outcomes)
+    logger.info("%s", ", ".join(f"{count} {state}" for state, count in counts.items()))
+    return exit_status(outcomes)
+
+
+def dry_run(root: Path, output: Path, selection: Selection, settings: Settings) -> int:
+    """Print each scan's plan from its header, or why it has none."""
+    sizes, others = [], []
+    for job in find_jobs(root, output, selection):
+        try:
+            plan = steps.plan_job(job, settings)
+        except SmoreError as error:
+            others.append(steps.outcome_of(job, error))
+            line = f"{others[-1].state}: {others[-1].message}"
+        else:
+            sizes.append(plan.output_bytes)
+            line = " ".join([plan.describe(), *plan.warnings])
+        print(f"{job.source.relative_to(root)}: {line}")
+    print(f"{len(sizes)} of {len(sizes) + len(others)} scans to enhance")
+    print(f"Total output size: {sum(sizes) / 1e6:,.1f} MB before compression")
+    return exit_status(others)

@@ -1,0 +1,86 @@
+"""The steps of a job that touch files. They need no torch, and run beside the networks in other processes."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+from smore_bids.bids.sidecars import read_metadata
+from smore_bids.errors import BadDataError, SmoreError, UnsuitableScanError, one_line
+from smore_bids.files import sha256, write_json
+from smore_bids.image import nifti
+from smore_bids.jobs import outputs
+from smore_bids.jobs.job import Job, Outcome
+from smore_bids.pipeline.finish import finish
+from smore_bids.pipeline.plan import Plan, make_plan
+from smore_bids.pipeline.prepare import Prepared, prepare
+from smore_bids.pipeline.record import Reconstruction
+from smore_bids.settings import Settings
+from smore_bids.version import __version__
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    """`identity` is the part of the sidecar that ties the output to its input."""
+
+    prepared: Prepared
+    identity: dict[str, Any]
+
+
+def plan_job(job: Job, settings: Settings) -> Plan:
+    """From the name, the header and the sidecars. It raises `UnsuitableScanError` for a scan to skip."""
+    if job.skip:
+        raise UnsuitableScanError(job.skip)
+    if job.root and job.source.suffix == ".nii" and job.source.with_suffix(".nii.gz").exists():
+        raise BadDataError("has a .nii.gz twin, which is the one that is used; remove one of them")
+    return make_plan(nifti.open_image(job.source), read_metadata(job.source, job.root), settings)
+
+
+def identify(job: Job, settings: Settings) -> dict[str, Any]:
+    digest = sha256(job.source)
+    fingerprint = outputs.fingerprint([(digest, read_metadata(job.source, job.root))], settings)
+    return {"Sources": [job.uri], "InputSHA256": digest, "Fingerprint": fingerprint}
+
+
+def load(job: Job, settings: Settings, overwrite: bool) -> Loaded | None:
+    """None if the output is up to date."""
+    plan, identity = plan_job(job, settings), identify(job, settings)
+    if not overwrite and outputs.is_up_to_date(job.output, identity["Fingerprint"], settings):
+        return None
+    return Loaded(prepare(nifti.open_image(job.source), plan), identity)
+
+
+def store(job: Job, loaded: Loaded, reconstruction: Reconstruction) -> dict[str, Any]:
+    """Returns the sidecar."""
+    result = finish(loaded.prepared, reconstruction)
+    return outputs.save(result, job.output, loaded.identity, loaded.prepared.plan.settings)
+
+
+def outcome_of(job: Job, error: Exception) -> Outcome:
+    """In a dataset, an image that is not a thick-slice scan is skipped. Any other error is a failure."""
+    message = one_line(error).removeprefix(f"{job.source}: ")
+    if isinstance(error, UnsuitableScanError) and job.root:
+        return Outcome(job, "skipped", message)
+    if isinstance(error, SmoreError):
+        return Outcome(job, "failed", message, error.exit_status)
+    logger.debug("Traceback for %s", job.source, exc_info=error)
+    return Outcome(job, "failed", f"{type(error).__name__}: {message}", 1)
+
+
+def record_status(outcome: Outcome) -> None:
+    """Leave a note of a skip or a failure for the group level, or clear an earlier one."""
+    if (path := outcome.job.status) is None:
+        return
+    if outcome.state in ("skipped", "failed"):
+        write_json(
+            path,
+            {
+                "Source": outcome.job.uri,
+                "State": outcome.state,
+                "Reason": outcome.message,
+                "Version": __version__,
+            },
+        )
+    else:
+        path.unlink(missing_ok=True)

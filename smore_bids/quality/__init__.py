@@ -1,0 +1,1 @@
+"""Simulation and scores, for measuring a method against a known truth."""

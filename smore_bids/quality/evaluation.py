@@ -1,0 +1,68 @@
+"""Score image files, with a reference or without one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from smore_bids.errors import BadDataError, about
+from smore_bids.image import nifti
+from smore_bids.image.geometry import Grid
+from smore_bids.image.intensity import Window, fill_missing
+from smore_bids.image.regrid import regrid, regrid_mask
+from smore_bids.quality.fidelity import object_mask, psnr, ssim, within_ends
+from smore_bids.quality.sharpness import volume_s3
+
+
+def read_volume(path: Path) -> tuple[np.ndarray, Grid]:
+    with about(path):
+        image = nifti.open_image(path)
+        voxels = nifti.read_voxels(image)
+        fill_missing(voxels)
+        return voxels, Grid.of(image)
+
+
+def scores(
+    image: np.ndarray, truth: np.ndarray | None, mask: np.ndarray | None, window: Window
+) -> dict[str, float]:
+    fidelity = (
+        {}
+        if truth is None or mask is None
+        else {"psnr": psnr(image, truth, mask), "ssim": ssim(image, truth, mask)}
+    )
+    return fidelity | {
+        f"s3_{axis}": value for axis, value in zip("ijk", volume_s3(image, window), strict=True)
+    }
+
+
+def evaluate(
+    paths: Sequence[Path], reference: Path | None, mask: Path | None = None, trim: tuple[int, int] = (0, 0)
+) -> list[dict[str, Any]]:
+    """A row for each image. It is compared on the reference's grid, wherever it covers that.
+
+    `trim` is an axis and how many samples to leave out at each end of what the image covers of it.
+    """
+    first, grid = read_volume(reference or paths[0])
+    with about(reference or paths[0]):
+        window = Window.of(first)
+    region = None
+    if mask:
+        labels, labels_grid = read_volume(mask)
+        region = regrid_mask(labels > 0, labels_grid, grid)
+    rows = []
+    for path in paths:
+        voxels, own = read_volume(path)
+        truth = inside = None
+        if reference:
+            covered = regrid_mask(np.ones(own.shape, bool), own, grid)
+            if not covered.any():
+                raise BadDataError(f"{path}: does not overlap the reference")
+            box = tuple(slice(at.min(), at.max() + 1) for at in np.nonzero(covered))
+            voxels, truth = regrid(voxels, own, grid)[box], first[box]
+            inside = covered[box] & (object_mask(truth) if region is None else region[box])
+            inside &= within_ends(truth.shape, *trim)
+            if not inside.any():
+                raise BadDataError(f"{path}: has no voxel within the mask")
+        rows.append({"image": str(path), **scores(voxels, truth, inside, window)})
+    return rows

@@ -1,0 +1,81 @@
+"""Thick slices from a sharp volume, through the same acquisition model that the method inverts."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import torch
+from nibabel.spatialimages import SpatialImage
+
+from smore_bids.errors import BadDataError
+from smore_bids.image import nifti
+from smore_bids.image.geometry import Grid, millimetres_per_unit
+from smore_bids.image.intensity import Window, fill_missing
+from smore_bids.method.acquisition import Acquisition
+from smore_bids.quality.bloch import bloch_profile
+from smore_bids.slice_profile import SliceProfile
+
+PROFILES = {
+    "gaussian": lambda width: SliceProfile.named("gaussian", width),
+    "flat-top": lambda width: SliceProfile.named("flat-top", width),
+    "bloch": bloch_profile,
+    "truncation": SliceProfile.truncation,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """`truth` is the part of the sharp volume that the slices cover."""
+
+    scan: nib.Nifti1Image
+    sidecar: dict[str, Any]
+    truth: nib.Nifti1Image
+    profile: SliceProfile
+
+
+def simulate(
+    image: SpatialImage,
+    *,
+    k: float,
+    axis: int = 2,
+    width: float = 1.0,
+    profile: str = "gaussian",
+    noise: float = 0.0,
+    seed: int = 0,
+) -> Simulation:
+    """floor(size / k) slices, k voxels apart, centred on the first round(slices x k) voxels of `axis`.
+
+    `width` is the profile's FWHM in slice spacings, and `noise` the standard deviation of Gaussian
+    noise as a share of the brightest tissue.
+    """
+    grid, voxels = Grid.of(image), nifti.read_voxels(image)
+    fill_missing(voxels)
+    count = math.floor(grid.shape[axis] / k + 1e-6)
+    if count < 2:
+        raise BadDataError(
+            f"has {grid.shape[axis]} voxels along axis {axis}, too few for two slices at k = {k:g}"
+        )
+    shape = PROFILES[profile](width)
+    acquisition = Acquisition.of(shape, k=k, slices=count)
+    truth = np.moveaxis(voxels, axis, 0)[: acquisition.samples]
+    slices = acquisition(torch.from_numpy(np.ascontiguousarray(truth))[None])[0].numpy()
+    if noise:
+        slices += (
+            noise
+            * Window.of(voxels).level
+            * np.random.default_rng(seed).standard_normal(slices.shape, np.float32)
+        )
+    placement = np.eye(4)
+    placement[axis, [axis, 3]] = k, (acquisition.samples - 1 - k * (count - 1)) / 2
+    spacing = float(k * grid.spacing[axis] * millimetres_per_unit(image))
+    sidecar = {
+        "MRAcquisitionType": "3D" if profile == "truncation" else "2D",
+        "SliceThickness": round(width * spacing, 6),
+        "SpacingBetweenSlices": round(spacing, 6),
+        "SliceEncodingDirection": "ijk"[axis],
+        "Simulation": {"AnisotropyFactor": k, "SliceProfile": profile, "Noise": noise, "Seed": seed},
+    }
+    scan = nifti.image_like(np.moveaxis(slices, 0, axis), grid.affine @ placement, image)
+    return Simulation(scan, sidecar, nifti.image_like(np.moveaxis(truth, 0, axis), grid.affine, image), shape)

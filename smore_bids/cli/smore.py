@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from smore_bids.cli import demo, enhance, evaluate, pretrain, simulate
+from smore_bids.cli import demo, enhance, evaluate, pretrain, simulate, slurm
 from smore_bids.cli.common import Parser, run
 
 COMMANDS = {
     "enhance": enhance,
     "demo": demo,
+    "slurm": slurm,
     "simulate": simulate,
     "evaluate": evaluate,
     "pretrain": pretrain,

@@ -1,0 +1,131 @@
+"""Write, and with --submit submit, a SLURM job array over the participants that still need work."""
+
+import argparse
+import re
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from smore_bids import values
+from smore_bids.cli.bids_app import add_dataset_arguments, selection_from
+from smore_bids.cli.common import Parser, checked, settings_from
+from smore_bids.errors import MissingInputError, UsageError
+
+if TYPE_CHECKING:
+    from smore_bids.slurm.command import Container
+    from smore_bids.slurm.scripts import Request
+
+_COUNT = checked(values.integer(1, 10**6))
+
+
+def _matching(pattern: str, expected: str) -> values.Parser:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.DOTALL):
+            raise argparse.ArgumentTypeError(f"must be {expected}, not {text!r}")
+        return text
+
+    return parse
+
+
+def add_arguments(parser: Parser) -> None:
+    add_dataset_arguments(parser)
+    parser.add_argument("--submit", action="store_true", help="submit the jobs as well as writing them")
+    parser.add_overwrite("redo scans whose outputs are up to date")
+    add = parser.add_argument_group("SLURM").add_argument
+    add("--partition", metavar="NAME", help="(default: the cluster's)")
+    add("--group-partition", metavar="NAME", help="for the group job, which has no GPU (default: the same)")
+    add(
+        "--time",
+        type=_matching(r"(\d+-)?\d+(:\d+){0,2}", "minutes, H:MM:SS or D-H:MM:SS"),
+        default="2:00:00",
+        metavar="H:MM:SS",
+        help="limit of each task (default: %(default)s)",
+    )
+    add(
+        "--gpus",
+        type=_matching(r"0|([\w.-]+:)?[1-9]\d*", "a number, or TYPE:NUMBER"),
+        metavar="[TYPE:]N",
+        help="for each task, which uses one (default: 1, or 0 with --device cpu)",
+    )
+    add("--cpus", type=_COUNT, default=4, metavar="N", help="for each task (default: %(default)s)")
+    add(
+        "--memory",
+        type=_matching(r"(?i)\d+[KMGT]?B?", "a size such as 16G"),
+        default="16G",
+        metavar="SIZE",
+        help="for each task (default: %(default)s)",
+    )
+    add("--participants-per-task", type=_COUNT, default=1, metavar="N", help="(default: %(default)s)")
+    add("--max-running", type=_COUNT, metavar="N", help="tasks that run at once (default: no limit)")
+    add(
+        "--sbatch",
+        type=_matching(r"[a-z][a-z-]+(=.*)?", "a long option of sbatch without its dashes, as account=lab"),
+        action="append",
+        default=[],
+        metavar="OPTION=VALUE",
+        help="any other option for both jobs, such as account=lab; repeat it for more",
+    )
+    add = parser.add_argument_group("container").add_argument
+    add("--image", type=Path, metavar="FILE.sif", help="run in this image (default: this installation)")
+    add("--runtime", metavar="PROGRAM", help="apptainer (default), singularity, or the path of either")
+    add("--bind", action="append", default=[], metavar="PATH", help="one more bind, as for a link's target")
+    parser.add_settings()
+
+
+def _request(arguments: argparse.Namespace, device: str) -> "Request":
+    from smore_bids.slurm.scripts import Request
+
+    gpus = arguments.gpus or ("0" if device == "cpu" else "1")
+    return Request(
+        time=arguments.time,
+        memory=arguments.memory,
+        cpus=arguments.cpus,
+        gpus=None if gpus == "0" else gpus,
+        participants_per_task=arguments.participants_per_task,
+        max_running=arguments.max_running,
+        partition=arguments.partition,
+        group_partition=arguments.group_partition,
+        extra=[f"--{option}" for option in arguments.sbatch],
+    )
+
+
+def _container(arguments: argparse.Namespace) -> "Container | None":
+    from smore_bids.slurm.command import Container
+
+    if arguments.image is None:
+        if arguments.runtime or arguments.bind:
+            raise UsageError("--runtime and --bind need --image")
+        return None
+    if not arguments.image.exists():
+        raise MissingInputError(f"{arguments.image}: no such image")
+    return Container(arguments.image, arguments.runtime or "apptainer", tuple(arguments.bind))
+
+
+def command(arguments: argparse.Namespace) -> None:
+    from smore_bids.bids.derivatives import describe_dataset
+    from smore_bids.bids.folders import require_dataset, require_output_folder
+    from smore_bids.jobs.participant import find_jobs
+    from smore_bids.slurm.command import Command
+    from smore_bids.slurm.pending import pending_participants
+    from smore_bids.slurm.scripts import write_scripts
+    from smore_bids.slurm.submit import submit
+
+    settings, selection = settings_from(arguments), selection_from(arguments)
+    request, container = _request(arguments, settings.device), _container(arguments)
+    root, output = arguments.bids_dir.resolve(), arguments.output_dir.resolve()
+    job = Command(root, output, selection, settings, container)
+    flags = ["--overwrite"] * arguments.overwrite + ["--verbose"] * arguments.verbose
+    if settings.threads is None:
+        flags.append(f"--threads={request.cpus}")  # not every cluster hides the node's other cores
+    if request.gpus and settings.device == "auto":
+        flags.append("--device=cuda")  # a task that cannot see its GPU should fail, not crawl
+    commands = job.shell("participant", *flags, gpu=bool(request.gpus)), job.shell("group")
+
+    require_dataset(root)
+    require_output_folder(root, output)
+    jobs = find_jobs(root, output, selection)
+    describe_dataset(root, output)
+    participants = pending_participants(jobs, settings, overwrite=arguments.overwrite)
+    script = write_scripts(output, participants, request, *commands)
+    print(f"Participants that need work: {len(participants)}\nScripts and logs: {script.parent}")
+    print(submit(script) if arguments.submit else f"To submit: bash {shlex.quote(str(script))}")

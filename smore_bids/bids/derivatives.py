@@ -54,4 +54,5 @@ def job_for(root: Path, output: Path, image: Path, modalities: tuple[str, ...] =
         root=root,
         status=output / "logs" / relative.parts[0] / f"{image.name}.json",
         skip=skip,
+        figures=output / relative.parts[0] / "figures",
     )

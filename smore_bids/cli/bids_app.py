@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from smore_bids.cli.common import Parser, run, settings_from
-from smore_bids.errors import UnknownLevelError
+from smore_bids.errors import UnknownLevelError, UsageError
 
 if TYPE_CHECKING:
     from smore_bids.bids.query import Selection
 
-LEVELS = ("participant",)
+LEVELS = ("participant", "group")
 
 
 def add_dataset_arguments(parser: Parser) -> None:
@@ -44,10 +44,18 @@ def build_parser() -> Parser:
     )
     add_dataset_arguments(parser)
     parser.add_argument(
-        "analysis_level", metavar="{" + ",".join(LEVELS) + "}", help="participant enhances scans"
+        "analysis_level",
+        metavar="{" + ",".join(LEVELS) + "}",
+        help="participant enhances scans; group sums up what the participant level left in OUT_DIR",
     )
-    parser.add_argument("--dry-run", action="store_true", help="show what would be done, and write nothing")
-    parser.add_overwrite("redo scans whose outputs are up to date")
+    mode = parser.add_mutually_exclusive_group()
+    for flag, help in [
+        ("--dry-run", "show what would be done, and write nothing"),
+        ("--reports-only", "rebuild the participants' HTML pages, and enhance nothing"),
+        ("--no-reports", "write no HTML pages and no pictures"),
+    ]:
+        mode.add_argument(flag, action="store_true", help=help)
+    parser.add_overwrite("redo scans whose outputs are up to date; with --reports-only, redraw the pictures")
     parser.add_verbose()
     parser.add_version()
     parser.add_settings()
@@ -60,6 +68,8 @@ def _command(arguments: argparse.Namespace) -> int:
         raise UnknownLevelError(
             f"unknown analysis level {arguments.analysis_level!r}; use {' or '.join(LEVELS)}"
         )
+    if arguments.analysis_level == "group" and (arguments.dry_run or arguments.no_reports):
+        raise UsageError("--dry-run and --no-reports apply to the participant level only")
     settings, root, output = settings_from(arguments), arguments.bids_dir, arguments.output_dir
     from smore_bids.bids.folders import require_dataset, require_output_folder
 
@@ -69,9 +79,21 @@ def _command(arguments: argparse.Namespace) -> int:
     from smore_bids.jobs import participant
 
     selection = selection_from(arguments)
+    if arguments.analysis_level == "group":
+        from smore_bids.bids.derivatives import describe_dataset
+        from smore_bids.reports.group import write_group
+
+        jobs = participant.find_jobs(root, output, selection)
+        describe_dataset(root, output)
+        write_group(output, jobs)
+        return 0
+    if arguments.reports_only:
+        return participant.rebuild_reports(root, output, selection, redraw=arguments.overwrite)
     if arguments.dry_run:
         return participant.dry_run(root, output, selection, settings)
-    return participant.run(root, output, selection, settings, overwrite=arguments.overwrite)
+    return participant.run(
+        root, output, selection, settings, overwrite=arguments.overwrite, reports=not arguments.no_reports
+    )
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -9,9 +9,10 @@ State = Literal["done", "up to date", "skipped", "failed"]
 
 @dataclass(frozen=True)
 class Job:
-    """`uri` names the source in the sidecar. `root`, `status` and `skip` are for a scan in a dataset.
+    """`uri` names the source in the sidecar. The fields from `root` on are for a scan in a dataset.
 
     `status` is where a skip or a failure is recorded, and `skip` a reason that the name alone gives.
+    `figures` is the folder for the report's pictures, if there is to be a report.
     """
 
     source: Path
@@ -20,6 +21,13 @@ class Job:
     root: Path | None = None
     status: Path | None = None
     skip: str | None = None
+    figures: Path | None = None
+
+    @property
+    def participant(self) -> str:
+        """The name of the scan's top folder in its dataset, such as sub-01."""
+        assert self.root is not None
+        return self.source.relative_to(self.root).parts[0]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from smore_bids.bids.derivatives import describe_dataset, job_for
@@ -11,6 +12,7 @@ from smore_bids.errors import SmoreError
 from smore_bids.jobs import steps
 from smore_bids.jobs.job import Job, Outcome
 from smore_bids.jobs.runner import run_jobs
+from smore_bids.reports.participant_page import write_page
 from smore_bids.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -29,14 +31,45 @@ def exit_status(outcomes: Iterable[Outcome]) -> int:
 
 
 def run(
-    root: Path, output: Path, selection: Selection, settings: Settings, *, overwrite: bool = False
+    root: Path,
+    output: Path,
+    selection: Selection,
+    settings: Settings,
+    *,
+    overwrite: bool = False,
+    reports: bool = True,
 ) -> int:
     jobs = find_jobs(root, output, selection)
     describe_dataset(root, output)
-    outcomes = list(run_jobs(jobs, settings, overwrite=overwrite))
+    pages = _pages(root, output, selection, jobs) if reports else {}
+    jobs = jobs if reports else [replace(job, figures=None) for job in jobs]
+    last = {job.participant: job for job in jobs}
+
+    def report(outcome: Outcome) -> None:
+        if reports and outcome.job == last[outcome.job.participant]:
+            write_page(output, pages[outcome.job.participant])
+
+    outcomes = list(run_jobs(jobs, settings, overwrite=overwrite, afterwards=report))
     counts = Counter(outcome.state for outcome in outcomes)
     logger.info("%s", ", ".join(f"{count} {state}" for state, count in counts.items()))
     return exit_status(outcomes)
+
+
+def rebuild_reports(root: Path, output: Path, selection: Selection, *, redraw: bool = False) -> int:
+    """Write the selected participants' pages from what is on disk. Returns 1 if one is not whole."""
+    pages = _pages(root, output, selection, find_jobs(root, output, selection))
+    describe_dataset(root, output)
+    whole = [write_page(output, jobs, redraw=redraw) for jobs in pages.values()]
+    return int(not all(whole))
+
+
+def _pages(root: Path, output: Path, selection: Selection, jobs: list[Job]) -> dict[str, list[Job]]:
+    """Every image of each participant of `jobs`: a run on one session must not drop the others' pictures."""
+    pages: dict[str, list[Job]] = {job.participant: [] for job in jobs}
+    narrowed = selection.sessions or selection.modalities or selection.filter_file
+    for job in find_jobs(root, output, Selection(list(pages))) if narrowed else jobs:
+        pages[job.participant].append(job)
+    return pages
 
 
 def dry_run(root: Path, output: Path, selection: Selection, settings: Settings) -> int:

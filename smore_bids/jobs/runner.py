@@ -2,8 +2,8 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import closing
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from typing import Any
 
 from smore_bids.errors import SmoreError
@@ -11,43 +11,57 @@ from smore_bids.jobs import steps
 from smore_bids.jobs.job import Job, Outcome
 from smore_bids.jobs.worker import Worker
 from smore_bids.pipeline.provenance import file_hashes
+from smore_bids.pipeline.record import Reconstruction
 from smore_bids.progress import progress_bar
 from smore_bids.settings import Settings
 
 logger = logging.getLogger(__name__)
 
 
-def run_jobs(jobs: Sequence[Job], settings: Settings, *, overwrite: bool = False) -> Iterator[Outcome]:
-    """Yield each job's outcome, once it is logged and recorded. One bad scan stops no other."""
+def run_jobs(
+    jobs: Sequence[Job],
+    settings: Settings,
+    *,
+    overwrite: bool = False,
+    afterwards: Callable[[Outcome], object] = lambda _: None,
+) -> Iterator[Outcome]:
+    """Yield each job's outcome in order, once it is logged and recorded. One bad scan stops no other.
+
+    A thread records each outcome and calls `afterwards` with it at once, while the next scan trains.
+    """
     file_hashes(settings)  # a fault in the settings' files is no scan's fault
-    with closing(Worker()) as reader, closing(Worker()) as writer:
+    with closing(Worker()) as reader, closing(Worker()) as writer, ExitStack() as stack:
         loading = reader.submit(steps.load, jobs[0], settings, overwrite)
         # Importing torch takes seconds, which the first scan's N4 now shares.
         from smore_bids.method.device import choose_device
         from smore_bids.pipeline.reconstruct import reconstruct
 
+        def conclude(job: Job, loaded: Any, result: Reconstruction | Outcome) -> Outcome:
+            outcome = result if isinstance(result, Outcome) else _stored(writer, job, loaded, result)
+            afterwards(_concluded(outcome))
+            return outcome
+
         choose_device(settings.device)
-        storing: list[tuple[Job, Future[dict[str, Any]]]] = []
+        clerk = ThreadPoolExecutor(1)
+        stack.callback(clerk.shutdown, cancel_futures=True)
+        pending: list[Future[Outcome]] = []
         for index, job in enumerate(jobs):
             loaded = _attempt(job, loading.result)
             if index + 1 < len(jobs):
                 loading = reader.submit(steps.load, jobs[index + 1], settings, overwrite)
             if loaded is None or isinstance(loaded, Outcome):
-                yield _concluded(loaded or Outcome(job, "up to date"))
+                pending.append(clerk.submit(conclude, job, None, loaded or Outcome(job, "up to date")))
                 continue
             logger.info(
                 "%s (%d of %d): %s", job.source.name, index + 1, len(jobs), loaded.prepared.plan.describe()
             )
-            writer.submit(int)  # start it now, so that it is ready when the scan is
+            clerk.submit(writer.submit, int)  # start it now, so that it is ready when the scan is
             with progress_bar(job.source.name) as advance:
                 reconstruction = _attempt(job, reconstruct, loaded.prepared, advance)
-            yield from _stored(storing)
-            if isinstance(reconstruction, Outcome):
-                yield _concluded(reconstruction)
-            else:
-                storing.append((job, writer.submit(steps.store, job, loaded, reconstruction)))
+            yield from map(Future.result, pending)  # so that only one volume ever waits to be written
+            pending = [clerk.submit(conclude, job, loaded, reconstruction)]
             del reconstruction
-        yield from _stored(storing)
+        yield from map(Future.result, pending)
 
 
 def _attempt(job: Job, step: Callable[..., Any], *arguments: Any) -> Any:
@@ -58,16 +72,13 @@ def _attempt(job: Job, step: Callable[..., Any], *arguments: Any) -> Any:
         return steps.outcome_of(job, error)
 
 
-def _stored(storing: list[tuple[Job, Future[dict[str, Any]]]]) -> Iterator[Outcome]:
-    while storing:
-        job, future = storing.pop()
-        sidecar = _attempt(job, future.result)
-        if isinstance(sidecar, Outcome):
-            yield _concluded(sidecar)
-            continue
-        for warning in sidecar["Warnings"]:
-            logger.warning("%s: %s", job.source.name, warning)
-        yield _concluded(Outcome(job, "done", f"{job.output} in {sidecar['Timings']['Total']:.0f} s"))
+def _stored(writer: Worker, job: Job, loaded: steps.Loaded, reconstruction: Reconstruction) -> Outcome:
+    sidecar = _attempt(job, writer.submit(steps.store, job, loaded, reconstruction).result)
+    if isinstance(sidecar, Outcome):
+        return sidecar
+    for warning in sidecar["Warnings"]:
+        logger.warning("%s: %s", job.source.name, warning)
+    return Outcome(job, "done", f"{job.output} in {sidecar['Timings']['Total']:.0f} s")
 
 
 def _concluded(outcome: Outcome) -> Outcome:

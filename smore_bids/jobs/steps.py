@@ -14,6 +14,7 @@ from smore_bids.pipeline.finish import finish
 from smore_bids.pipeline.plan import Plan, make_plan
 from smore_bids.pipeline.prepare import Prepared, prepare
 from smore_bids.pipeline.record import Reconstruction
+from smore_bids.reports.figures import save_figures
 from smore_bids.settings import Settings
 from smore_bids.version import __version__
 
@@ -54,7 +55,13 @@ def load(job: Job, settings: Settings, overwrite: bool) -> Loaded | None:
 def store(job: Job, loaded: Loaded, reconstruction: Reconstruction) -> dict[str, Any]:
     """Returns the sidecar."""
     result = finish(loaded.prepared, reconstruction)
-    return outputs.save(result, job.output, loaded.identity, loaded.prepared.plan.settings)
+    sidecar = outputs.save(result, job.output, loaded.identity, loaded.prepared.plan.settings)
+    if job.figures:
+        try:
+            save_figures(job, result, sidecar)
+        except Exception as error:  # the scan is safe; its page draws from the files, or says why it cannot
+            logger.warning("%s: the report's figures were not saved: %s", job.source.name, one_line(error))
+    return sidecar
 
 
 def outcome_of(job: Job, error: Exception) -> Outcome:

@@ -1,0 +1,103 @@
+"""The quality figures, each with its plain explanation. Both pages and the table's dictionary use these."""
+
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from smore_bids.reports.scans import Scan
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`suspect` is the side on which an outlier matters.
+
+    `least_spread` is a floor on the spread of a protocol's values: where they nearly all agree,
+    a trifling difference is no outlier.
+    """
+
+    column: str
+    title: str
+    unit: str
+    read: Callable[[Scan], float | None]
+    suspect: Literal["low", "high", "either"]
+    least_spread: float
+    meaning: str
+
+
+def training_curves(scan: Scan) -> dict[str, list[float]]:
+    curves = scan.get("TrainingCurves")
+    return {
+        name: curve
+        for name, curve in (curves.items() if isinstance(curves, dict) else ())
+        if curve and isinstance(curve, list) and all(isinstance(loss, int | float) for loss in curve)
+    }
+
+
+def _final_loss(scan: Scan) -> float | None:
+    ends = [statistics.fmean(curve[-5:]) for curve in training_curves(scan).values()]
+    return ends[-1] if ends else None
+
+
+METRICS = (
+    Metric(
+        "dropped_slice_gain",
+        "Dropped-slice gain",
+        "dB",
+        lambda scan: scan.number("Quality", "DroppedSliceGain"),
+        "low",
+        0.3,
+        "Every other slice is hidden, and then predicted by the networks before fine-tuning. This is how "
+        "much better they do than B-spline. Below 0, do not trust the added detail.",
+    ),
+    Metric(
+        "reacquisition_psnr",
+        "Re-acquisition PSNR",
+        "dB",
+        lambda scan: scan.number("Quality", "ReacquisitionPSNR"),
+        "low",
+        0.7,
+        "How closely the result, cut into thick slices again, matches the acquired slices. A low value means "
+        "that it departs from the data; a high one does not prove that the added detail is real.",
+    ),
+    Metric(
+        "packet_shift",
+        "Odd/even slice shift",
+        "mm",
+        lambda scan: scan.number("Quality", "PacketShift"),
+        "high",
+        0.05,
+        "How far odd and even slices lie apart in plane. A large shift means that the subject moved, and "
+        "the result may show it as jagged edges.",
+    ),
+    Metric(
+        "stripe_percent",
+        "Stripes removed",
+        "%",
+        lambda scan: scan.number("Quality", "StripePercent"),
+        "high",
+        1.0,
+        "The alternation in brightness between odd and even slices that was removed. It is 0 if none was "
+        "found, or if removal was turned off.",
+    ),
+    Metric(
+        "estimated_blur",
+        "Estimated slice blur",
+        "mm",
+        lambda scan: scan.number("SliceProfile", "EstimatedGaussianFWHM"),
+        "either",
+        0.2,
+        "The through-plane blur that was read from the slices, as the FWHM of a Gaussian. It should be alike "
+        "within a protocol; an odd value hints at motion or at a wrong header.",
+    ),
+    Metric(
+        "final_loss",
+        "Final training loss",
+        "",
+        _final_loss,
+        "high",
+        0.005,
+        "The mean of the last five points of the last training curve. Noise raises it. Compare it only "
+        "within one protocol and preset.",
+    ),
+)

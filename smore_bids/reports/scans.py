@@ -1,0 +1,95 @@
+"""What became of each input image, as the output folder tells it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from smore_bids.bids.names import Name
+from smore_bids.errors import SmoreError, one_line
+from smore_bids.files import read_json
+from smore_bids.image import nifti
+from smore_bids.jobs.job import Job
+from smore_bids.jobs.outputs import finished_sidecar
+
+STATES = ("done", "failed", "never ran", "skipped")
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """`sidecar` is the output's, and is empty unless the scan is done."""
+
+    job: Job
+    state: str
+    reason: str = ""
+    sidecar: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def name(self) -> Name:
+        return Name.of(self.job.source)
+
+    @property
+    def participant(self) -> str:
+        return self.job.participant
+
+    @property
+    def warnings(self) -> list[str]:
+        return warnings_of(self.sidecar)
+
+    def get(self, *keys: str) -> Any:
+        """A value at any depth of the sidecar, or None."""
+        value: Any = self.sidecar
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
+    def number(self, *keys: str) -> float | None:
+        value = self.get(*keys)
+        return value if isinstance(value, int | float) else None
+
+
+def read_scan(job: Job) -> Scan:
+    """A recorded skip or failure is newer than any output, since success clears the record."""
+    sidecar = finished_sidecar(job.output)
+    if sidecar and sidecar.get("Sources") != [job.uri]:  # it is the output of this file's .nii.gz twin
+        sidecar = None
+    if job.status and job.status.exists():
+        try:
+            status = read_json(job.status)
+        except SmoreError as error:
+            status = {"Reason": one_line(error)}
+        state, reason = "skipped" if status.get("State") == "skipped" else "failed", str(status.get("Reason"))
+        if not sidecar:
+            return Scan(job, state, reason)
+        if reason != job.skip:  # a map that one run asked for stays done when the next does not ask
+            return Scan(job, state, f"{reason} (the output of an earlier run is still there)")
+    if sidecar:
+        return Scan(job, "done", sidecar=sidecar)
+    if job.skip:
+        return Scan(job, "skipped", job.skip)
+    remains = job.output.exists() or nifti.sidecar_of(job.output).exists()
+    return Scan(job, "never ran", "its output or the output's sidecar is missing or damaged" * remains)
+
+
+def count_states(scans: Iterable[Scan]) -> dict[str, int]:
+    counts = Counter(scan.state for scan in scans)
+    return {state: counts[state] for state in STATES}
+
+
+def warnings_of(sidecar: dict[str, Any]) -> list[str]:
+    warnings = sidecar.get("Warnings") or []
+    return [str(warning) for warning in (warnings if isinstance(warnings, list) else [warnings])]
+
+
+def multi_view_outputs(scans: Iterable[Scan]) -> dict[Path, dict[str, Any]]:
+    """The sidecar of each volume that was combined from several stacks, beside these scans' outputs."""
+    found = {}
+    for folder in sorted({scan.job.output.parent for scan in scans}):
+        for path in sorted(folder.glob("sub-*_desc-smoreMultiview_*.nii.gz")):
+            try:
+                found[path] = read_json(nifti.sidecar_of(path))
+            except SmoreError as error:
+                found[path] = {"Warnings": [one_line(error)]}
+    return found

@@ -13,7 +13,7 @@ from smore_bids.reports.locking import exclusive
 from smore_bids.reports.methods import methods_text
 from smore_bids.reports.metrics import METRICS
 from smore_bids.reports.rendering import page_name, render
-from smore_bids.reports.scans import Scan, count_states, multi_view_outputs, read_scan
+from smore_bids.reports.scans import Scan, count_states, multi_view_volumes, read_scan
 from smore_bids.tables import tsv
 
 logger = logging.getLogger(__name__)
@@ -34,6 +34,7 @@ def write_group(output: Path, jobs: Sequence[Job]) -> None:
     changes, counts = protocols.changes(done), count_states(scans)
     participants = protocols.grouped(scans, lambda scan: scan.participant)
     rerun = dict.fromkeys(scan.participant for scan in scans if scan.state in ("failed", "never ran"))
+    combined = multi_view_volumes(scans)
     table = group_table.columns(output, doubts, changes)
     rows = [{column.name: column.read(scan) for column in table} for scan in scans]
     page = render(
@@ -45,12 +46,13 @@ def write_group(output: Path, jobs: Sequence[Job]) -> None:
         pages={name for name in participants if (output / page_name(name)).exists()},
         rerun=shlex.join(name.removeprefix("sub-") for name in rerun),
         doubts=doubts,
+        multi_view_doubts={volume: volume.warnings for volume in combined if volume.warnings},
         changes=changes,
         cohorts=cohorts,
         metrics=METRICS,
         span=Span.of,
         rule=(protocols.MIN_SCANS, protocols.OUTLIER_SCORE),
-        methods=methods_text(done, len(multi_view_outputs(scans))),
+        methods=methods_text(done, len(combined)),
     )
     with exclusive(output / "group_", output / "logs"), Staging() as staging:
         staging.add(output / "group_metrics.tsv", tsv(rows).encode(errors="backslashreplace"))

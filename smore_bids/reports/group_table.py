@@ -59,7 +59,7 @@ def columns(
         ),
         Column(
             "changes",
-            "How protocol and settings differ from the participant's previous scan of the same series.",
+            "How the protocol and the settings differ from those of an earlier scan of the participant.",
             lambda scan: "; ".join(changes.get(scan, ())),
         ),
         Column("protocol", "Series, rounded voxel size, thickness and scanner.", if_done(protocols.protocol)),

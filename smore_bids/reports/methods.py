@@ -7,10 +7,10 @@ from smore_bids.reports.protocols import grouped
 from smore_bids.reports.scans import Scan
 
 _REFERENCES = {
-    "Zhao et al., 2018a": "Zhao C, Carass A, Dewey BE, et al. A deep learning based anti-aliasing self "
-    "super-resolution algorithm for MRI. MICCAI 2018.",
-    "Zhao et al., 2018b": "Zhao C, Carass A, Dewey BE, Prince JL. Self super-resolution for magnetic "
-    "resonance images using deep networks. ISBI 2018.",
+    "Zhao et al., MICCAI 2018": "Zhao C, Carass A, Dewey BE, et al. A deep learning based anti-aliasing "
+    "self super-resolution algorithm for MRI. MICCAI 2018.",
+    "Zhao et al., ISBI 2018": "Zhao C, Carass A, Dewey BE, Prince JL. Self super-resolution for "
+    "magnetic resonance images using deep networks. ISBI 2018.",
     "Lim et al., 2017": "Lim B, Son S, Kim H, Nah S, Lee KM. Enhanced deep residual networks for single "
     "image super-resolution. CVPR Workshops 2017.",
     "Delbracio and Sapiro, 2015": "Delbracio M, Sapiro G. Burst deblurring: removing camera shake through "
@@ -21,11 +21,11 @@ _REFERENCES = {
     "volumes from MRI. IEEE Transactions on Biomedical Engineering 59(12), 2012.",
 }
 _METHODS = {
-    "cascade": "a variant of SMORE (Zhao et al., 2018a) in which an anti-aliasing 3-D U-Net feeds a "
-    "super-resolution 3-D U-Net",
-    "paper": "SMORE (Zhao et al., 2018a), in which an anti-aliasing and a super-resolution EDSR network "
+    "cascade": "a variant of SMORE (Zhao et al., MICCAI 2018) in which an anti-aliasing U-Net feeds a "
+    "super-resolution U-Net",
+    "paper": "SMORE (Zhao et al., MICCAI 2018), in which an anti-aliasing and a super-resolution EDSR network "
     "(Lim et al., 2017) are applied in orthogonal planes",
-    "edsr": "self super-resolution (Zhao et al., 2018b) with one EDSR network (Lim et al., 2017)",
+    "edsr": "self super-resolution (Zhao et al., ISBI 2018) with one EDSR network (Lim et al., 2017)",
     "bspline": "cubic B-spline interpolation",
 }
 _PROFILES = {
@@ -44,7 +44,7 @@ def methods_text(done: Sequence[Scan], multi_view: int = 0) -> tuple[list[str], 
     if multi_view:
         paragraphs.append(
             f"Stacks of different orientations were also combined into {_counted(multi_view, 'volume')}, "
-            "in the manner of Woo et al., 2012."
+            "in the manner of a published method (Woo et al., 2012)."
         )
     cited = [text for key, text in _REFERENCES.items() if any(key in paragraph for paragraph in paragraphs)]
     return paragraphs, sorted(cited)

@@ -66,7 +66,7 @@ METRICS = (
         "mm",
         lambda scan: scan.number("Quality", "PacketShift"),
         "high",
-        0.05,
+        0.1,
         "How far odd and even slices lie apart in plane. A large shift means that the subject moved, and "
         "the result may show it as jagged edges.",
     ),

@@ -14,7 +14,7 @@ from smore_bids.reports.locking import exclusive
 from smore_bids.reports.methods import methods_text
 from smore_bids.reports.metrics import METRICS
 from smore_bids.reports.rendering import page_name, render
-from smore_bids.reports.scans import Scan, count_states, multi_view_outputs, read_scan, warnings_of
+from smore_bids.reports.scans import Scan, count_states, multi_view_volumes, read_scan
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ def write_page(output: Path, jobs: Sequence[Job], *, redraw: bool = False) -> bo
             scans = [read_scan(job) for job in jobs]
             done = [scan for scan in scans if scan.state == "done"]
             details = {scan: _details(scan, redraw) for scan in done}
-            combined = multi_view_outputs(scans)
+            combined = multi_view_volumes(scans)
             page = render(
                 "participant.html",
                 title=jobs[0].participant,
@@ -40,7 +40,7 @@ def write_page(output: Path, jobs: Sequence[Job], *, redraw: bool = False) -> bo
                 details=details,
                 changes=protocols.changes(done),
                 metrics=METRICS,
-                combined=[_multi_view(*item) for item in combined.items()],
+                combined=combined,
                 methods=methods_text(done, len(combined)),
             )
             if not path.exists() or path.read_bytes() != page:
@@ -67,18 +67,4 @@ def _details(scan: Scan, redraw: bool) -> dict[str, Any]:
         "protocol": protocols.protocol(scan),
         "training": charts.training_chart(scan),
         "profile": charts.profile_chart(scan, sizes[2]) if sizes else None,
-    }
-
-
-def _multi_view(path: Path, sidecar: dict[str, Any]) -> dict[str, Any]:
-    sources, stacks = (
-        value if isinstance(value := sidecar.get(key), list) else [] for key in ("Sources", "Stacks")
-    )
-    stacks = [stack for stack in stacks if isinstance(stack, dict)]
-    return {
-        "name": path.name,
-        "sources": [str(source).rpartition("/")[2] for source in sources],
-        "warnings": warnings_of(sidecar),
-        "stacks": stacks,
-        "columns": list(dict.fromkeys(key for stack in stacks for key in stack)),
     }

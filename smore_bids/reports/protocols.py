@@ -99,21 +99,33 @@ def distributions(scans: Sequence[Scan]) -> Iterator[Distribution]:
 
 
 def changes(scans: Sequence[Scan]) -> dict[Scan, list[str]]:
-    """How each done scan differs from its participant's previous one of the same series."""
+    """How each done scan differs from its participant's previous one of the same series.
+
+    The first of a series has a protocol of its own, so only its settings are compared, with those
+    of the participant's first scan.
+    """
     found = {}
-    for repeats in grouped(scans, lambda scan: (scan.participant, series(scan))).values():
-        for before, scan in pairwise(repeats):
-            timing = [
-                f"{key}: {old:g} to {new:g}"
-                for key in _TIMING
-                if (old := before.number(key)) and (new := scan.number(key))
-                if not math.isclose(old, new, rel_tol=_TIMING_TOLERANCE)
-            ]
-            # Many settings follow from the preset, and would bury it.
-            presets = [{"preset": one.get("Settings", "preset")} for one in (before, scan)]
-            settings = _differences(*presets) or _differences(processing(before), processing(scan))
-            found[scan] = [*_differences(acquisition(before), acquisition(scan)), *timing, *settings]
+    for own in grouped(scans, lambda scan: scan.participant).values():
+        for repeats in grouped(own, series).values():
+            found[repeats[0]] = _settings_changes(own[0], repeats[0])
+            for before, scan in pairwise(repeats):
+                found[scan] = [*_protocol_changes(before, scan), *_settings_changes(before, scan)]
     return {scan: differences for scan, differences in found.items() if differences}
+
+
+def _protocol_changes(before: Scan, after: Scan) -> list[str]:
+    return _differences(acquisition(before), acquisition(after)) + [
+        f"{key}: {old:g} to {new:g}"
+        for key in _TIMING
+        if (old := before.number(key)) and (new := after.number(key))
+        if not math.isclose(old, new, rel_tol=_TIMING_TOLERANCE)
+    ]
+
+
+def _settings_changes(before: Scan, after: Scan) -> list[str]:
+    """A change of preset is given alone, since the many settings that follow from it would bury it."""
+    presets = [{"preset": scan.get("Settings", "preset")} for scan in (before, after)]
+    return _differences(*presets) or _differences(processing(before), processing(after))
 
 
 def _differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:

@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from smore_bids.bids.names import Name
@@ -36,7 +35,7 @@ class Scan:
 
     @property
     def warnings(self) -> list[str]:
-        return warnings_of(self.sidecar)
+        return [str(warning) for warning in self.items("Warnings")]
 
     def get(self, *keys: str) -> Any:
         """A value at any depth of the sidecar, or None."""
@@ -44,6 +43,10 @@ class Scan:
         for key in keys:
             value = value.get(key) if isinstance(value, dict) else None
         return value
+
+    def items(self, key: str) -> list[Any]:
+        value = self.get(key) or []
+        return value if isinstance(value, list) else [value]
 
     def number(self, *keys: str) -> float | None:
         value = self.get(*keys)
@@ -78,18 +81,15 @@ def count_states(scans: Iterable[Scan]) -> dict[str, int]:
     return {state: counts[state] for state in STATES}
 
 
-def warnings_of(sidecar: dict[str, Any]) -> list[str]:
-    warnings = sidecar.get("Warnings") or []
-    return [str(warning) for warning in (warnings if isinstance(warnings, list) else [warnings])]
-
-
-def multi_view_outputs(scans: Iterable[Scan]) -> dict[Path, dict[str, Any]]:
-    """The sidecar of each volume that was combined from several stacks, beside these scans' outputs."""
-    found = {}
-    for folder in sorted({scan.job.output.parent for scan in scans}):
-        for path in sorted(folder.glob("sub-*_desc-smoreMultiview_*.nii.gz")):
+def multi_view_volumes(scans: Iterable[Scan]) -> list[Scan]:
+    """The volumes beside these scans' outputs that combine several stacks. They go by their own names."""
+    found = []
+    for folder, job in {scan.job.output.parent: scan.job for scan in scans}.items():
+        for path in sorted(folder.glob("sub-*_desc-*[sS]moreMultiview_*.nii.gz")):
             try:
-                found[path] = read_json(nifti.sidecar_of(path))
+                sidecar = read_json(nifti.sidecar_of(path))
             except SmoreError as error:
-                found[path] = {"Warnings": [one_line(error)]}
+                sidecar = {"Warnings": [one_line(error)]}
+            named = replace(job, source=job.source.with_name(path.name), output=path)
+            found.append(Scan(named, "done", sidecar=sidecar))
     return found

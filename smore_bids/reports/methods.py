@@ -23,8 +23,8 @@ _REFERENCES = {
 _METHODS = {
     "cascade": "a variant of SMORE (Zhao et al., MICCAI 2018) in which an anti-aliasing U-Net feeds a "
     "super-resolution U-Net",
-    "paper": "SMORE (Zhao et al., MICCAI 2018), in which an anti-aliasing and a super-resolution EDSR network "
-    "(Lim et al., 2017) are applied in orthogonal planes",
+    "paper": "SMORE (Zhao et al., MICCAI 2018), in which an anti-aliasing and a super-resolution EDSR "
+    "network (Lim et al., 2017) are applied in orthogonal planes",
     "edsr": "self super-resolution (Zhao et al., ISBI 2018) with one EDSR network (Lim et al., 2017)",
     "bspline": "cubic B-spline interpolation",
 }

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import nibabel as nib
 import numpy as np
 import safetensors.torch
 import torch
@@ -17,6 +16,7 @@ from smore_bids import weights
 from smore_bids.errors import BadDataError, OutputError, UsageError, about
 from smore_bids.files import require_writable, sha256, write_bytes
 from smore_bids.image import nifti
+from smore_bids.image.collection import isotropic_scans
 from smore_bids.image.intensity import Window, fill_missing
 from smore_bids.method.device import choose_device, device_name, reproducible
 from smore_bids.method.pretraining import Stage, pretrain
@@ -28,16 +28,6 @@ from smore_bids.weights.store import load_into, prefixed, serialise, under
 logger = logging.getLogger(__name__)
 
 MAX_TRAINING_VOXELS = 2_000_000_000
-
-
-def isotropic_scans(folder: Path) -> list[Path]:
-    """Every NIfTI file below `folder`. One that is not isotropic is an error."""
-    paths = sorted(path for path in folder.rglob("*.nii*") if nifti.is_nifti(path))
-    for path in paths:
-        sizes = nib.affines.voxel_sizes(nifti.open_image(path).affine)
-        if sizes.max() >= 1.2 * sizes.min():
-            raise BadDataError(f"{path}: is not isotropic: its voxels measure {np.round(sizes, 3).tolist()}")
-    return paths
 
 
 def _volume(path: Path, device: torch.device) -> torch.Tensor:

@@ -1,6 +1,8 @@
 """Small scans and datasets that the tests share."""
 
 import json
+import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -8,11 +10,16 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from smore_bids import Settings
+from smore_bids.cli.smore import main
 from smore_bids.quality.phantom import head_phantom
 from smore_bids.quality.simulation import simulate
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the real scans in ../shared/data")
+
+INTERPOLATE = Settings(preset="bspline", n4=False, device="cpu")
+UNTUNED = Settings(preset="fast", steps=0, inference_rotations=[0], n4=False, device="cpu")
 
 # Flags for tests of everything around the networks, and for tests that need them to run but not to learn.
 NO_NETWORKS = ["--preset", "bspline", "--no-n4", "--device", "cpu"]
@@ -28,8 +35,18 @@ def small_case(k=4, shape=(32, 36, 40), **options):
     return simulate(head_phantom(shape), k=k, **options)
 
 
+def smore(*arguments):
+    return main(list(map(str, arguments)))
+
+
+def validator_errors(dataset):
+    command = [Path(sys.executable).with_name("bids-validator-deno"), dataset, "--format", "json"]
+    report = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
+    return [issue for issue in report["issues"]["issues"] if issue["severity"] == "error"]
+
+
 def voxels(image):
-    return np.array(image.dataobj, dtype=np.float32)
+    return np.asarray(image.dataobj, dtype=np.float32).copy()
 
 
 def write_scan(path, image=None, sidecar=None):

@@ -47,7 +47,7 @@ class Name:
             return f"is not a magnitude image (part-{part})"
         if self.suffix in _LABEL_IMAGES:
             return "is a mask or a segmentation"
-        if re.fullmatch(r"smore|\w+Smore", self.entities.get("desc", "")):
+        if re.fullmatch(r"(smore|\w+Smore)(Multiview)?", self.entities.get("desc", "")):
             return "is an output of smore-bids"
         return None
 

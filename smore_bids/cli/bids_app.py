@@ -30,6 +30,14 @@ def add_dataset_arguments(parser: Parser) -> None:
     )
 
 
+def add_multi_view(parser: Parser) -> None:
+    parser.add_argument(
+        "--multi-view",
+        action="store_true",
+        help="also combine each session's differently oriented stacks of one contrast",
+    )
+
+
 def selection_from(arguments: argparse.Namespace) -> "Selection":
     from smore_bids.bids.query import Selection
 
@@ -55,6 +63,7 @@ def build_parser() -> Parser:
         ("--no-reports", "write no HTML pages and no pictures"),
     ]:
         mode.add_argument(flag, action="store_true", help=help)
+    add_multi_view(parser)
     parser.add_overwrite("redo scans whose outputs are up to date; with --reports-only, redraw the pictures")
     parser.add_verbose()
     parser.add_version()
@@ -92,7 +101,13 @@ def _command(arguments: argparse.Namespace) -> int:
     if arguments.dry_run:
         return participant.dry_run(root, output, selection, settings)
     return participant.run(
-        root, output, selection, settings, overwrite=arguments.overwrite, reports=not arguments.no_reports
+        root,
+        output,
+        selection,
+        settings,
+        overwrite=arguments.overwrite,
+        reports=not arguments.no_reports,
+        multi_view=arguments.multi_view,
     )
 
 

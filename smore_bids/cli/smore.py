@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 
-from smore_bids.cli import demo, enhance, evaluate, pretrain, simulate, slurm
+from smore_bids.cli import combine, demo, enhance, evaluate, experiments, pretrain, simulate, slurm
 from smore_bids.cli.common import Parser, run
 
 COMMANDS = {
     "enhance": enhance,
+    "combine": combine,
     "demo": demo,
     "slurm": slurm,
     "simulate": simulate,
     "evaluate": evaluate,
+    "experiments": experiments,
     "pretrain": pretrain,
 }
 

@@ -1,11 +1,11 @@
 """The bias field, by ANTs' N4 (Tustison et al. 2010)."""
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
 
 from smore_bids.errors import BadDataError
+from smore_bids.image.ants_loader import load_ants
 from smore_bids.image.geometry import Grid
 from smore_bids.image.intensity import foreground
 from smore_bids.image.regrid import stretch
@@ -31,10 +31,7 @@ class BiasField:
 
 def estimate_bias_field(normalised: np.ndarray, valid: np.ndarray, grid: Grid) -> BiasField:
     """From finite voxels scaled to about 0..1, of which only the `valid` foreground counts."""
-    # With more threads, ITK's sums depend on their number. It reads this once, when first loaded.
-    os.environ.setdefault("ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS", "1")
-    import ants  # takes seconds, so a run without N4 does not pay for it
-
+    ants = load_ants()
     strides = [max(round(size / _SAMPLES), 1) for size in normalised.shape]
     starts = [(size - 1) % stride // 2 for size, stride in zip(normalised.shape, strides, strict=True)]
     picked = tuple(slice(start, None, stride) for start, stride in zip(starts, strides, strict=True))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from io import IOBase
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 import nibabel as nib
 import numpy as np
@@ -18,7 +18,7 @@ from smore_bids.errors import BadDataError, UnsuitableScanError, UsageError, one
 from smore_bids.files import require_file, write_bytes
 
 MAX_VOXELS = 250_000_000
-_UNREADABLE: tuple[type[Exception], ...] = (
+_UNREADABLE: tuple[Any, ...] = (
     OSError,
     EOFError,
     ValueError,
@@ -79,10 +79,10 @@ def read_voxels(image: SpatialImage) -> np.ndarray:
             # Reading to the end is what checks gzip's checksum; nibabel stops at the last voxel.
             with igzip.open(name) as file:
                 image = type(image).from_stream(file)  # type: ignore[attr-defined]
-                voxels = np.array(image.dataobj, dtype=np.float32)
+                voxels = np.asarray(image.dataobj, dtype=np.float32).copy(order="K")
                 file.read(1)
         else:
-            voxels = np.array(image.dataobj, dtype=np.float32)
+            voxels = np.asarray(image.dataobj, dtype=np.float32).copy(order="K")
     except _UNREADABLE as error:
         raise BadDataError(f"is truncated or corrupt: {one_line(error)}") from None
     return voxels.reshape(shape)

@@ -38,6 +38,7 @@ def run(
     *,
     overwrite: bool = False,
     reports: bool = True,
+    multi_view: bool = False,
 ) -> int:
     jobs = find_jobs(root, output, selection)
     describe_dataset(root, output)
@@ -50,6 +51,13 @@ def run(
             write_page(output, pages[outcome.job.participant])
 
     outcomes = list(run_jobs(jobs, settings, overwrite=overwrite, afterwards=report))
+    if multi_view:
+        from smore_bids.multiview.files import combine_groups  # it loads torch, which the group level spares
+
+        for outcome in combine_groups(tuple(outcomes), settings, overwrite=overwrite):
+            outcomes.append(outcome)
+            if reports:
+                write_page(output, pages[outcome.job.participant])
     counts = Counter(outcome.state for outcome in outcomes)
     logger.info("%s", ", ".join(f"{count} {state}" for state, count in counts.items()))
     return exit_status(outcomes)

@@ -34,20 +34,13 @@ def finish(prepared: Prepared, reconstruction: Reconstruction) -> Result:
     """It works in place: `reconstruction.volume` is spent."""
     start, plan = time.perf_counter(), prepared.plan
     geometry, grid = plan.geometry, plan.geometry.fine_grid
-    voxels = geometry.from_stack(reconstruction.volume)
-    voxels *= np.float32(prepared.window.level)
-    voxels += np.float32(prepared.window.floor - prepared.origin)
-    if prepared.field and plan.bias == "restore":
-        voxels *= prepared.field.on(grid)
-    voxels += np.float32(prepared.origin)
+    voxels = prepared.denormalise(reconstruction.volume, grid)
     samples = grid.shape[geometry.axis]
     nearest = np.floor((np.arange(samples) - (samples - 1) / 2) / geometry.k + geometry.slices / 2).astype(
         int
     )
     support = geometry.from_stack(~prepared.zeros[nearest.clip(0, geometry.slices - 1)])
-    # The smallest value is above zero, so that `image > 0` selects the same region as in the input.
-    lowest = 1e-6 * prepared.window.level if prepared.non_negative else None
-    image = to_output(voxels, support, grid, plan, lowest)
+    image = to_output(voxels, support, grid, plan, prepared.lowest)
     bias = prepared.field
     return Result(
         image,

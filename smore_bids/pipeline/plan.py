@@ -120,7 +120,7 @@ def _nominal_profile(
             )
             metadata = metadata.without_inherited()
     return nominal_choice(
-        settings.slice_profile, round(width, 3), source, partitions=metadata.partitions
+        settings.slice_profile, round(width, 4), source, partitions=metadata.partitions
     ), doubts
 
 

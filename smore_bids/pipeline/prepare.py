@@ -9,6 +9,7 @@ from nibabel.spatialimages import SpatialImage
 from scipy import ndimage
 
 from smore_bids.image import nifti
+from smore_bids.image.geometry import Grid
 from smore_bids.image.intensity import Window, fill_missing, foreground
 from smore_bids.image.motion import packet_shift
 from smore_bids.image.n4 import BiasField, estimate_bias_field
@@ -33,6 +34,21 @@ class Prepared:
     quality: dict[str, Any]
     warnings: tuple[str, ...]
     seconds: float
+
+    def denormalise(self, stack: np.ndarray, grid: Grid) -> np.ndarray:
+        """In place, from a stack scaled like `slices` to voxels on `grid` with the output's intensities."""
+        voxels = self.plan.geometry.from_stack(stack)
+        voxels *= np.float32(self.window.level)
+        voxels += np.float32(self.window.floor - self.origin)
+        if self.field and self.plan.bias == "restore":
+            voxels *= self.field.on(grid)
+        voxels += np.float32(self.origin)
+        return voxels
+
+    @property
+    def lowest(self) -> float | None:
+        """The least output value. It is above zero, so that `image > 0` selects what it did in the input."""
+        return 1e-6 * self.window.level if self.non_negative else None
 
 
 def prepare(image: SpatialImage, plan: Plan) -> Prepared:

@@ -22,6 +22,7 @@ from smore_bids.pipeline.prepare import Prepared
 from smore_bids.pipeline.profile_choice import ProfileChoice
 from smore_bids.pipeline.record import Reconstruction
 from smore_bids.settings import Settings
+from smore_bids.slice_profile import SliceProfile
 from smore_bids.weights.store import load_into, prefixed, serialise
 
 
@@ -44,12 +45,10 @@ def build_method(settings: Settings, device: torch.device) -> Method:
     return method
 
 
-def acquisition_of(plan: Plan, choice: ProfileChoice, device: torch.device) -> Acquisition:
+def acquisition_of(plan: Plan, profile: SliceProfile, device: torch.device) -> Acquisition:
     geometry = plan.geometry
     samples = geometry.fine_grid.shape[geometry.axis]
-    return Acquisition.of(
-        choice.profile, k=geometry.k, slices=geometry.slices, samples=samples, device=device
-    )
+    return Acquisition.of(profile, k=geometry.k, slices=geometry.slices, samples=samples, device=device)
 
 
 def reconstruct(prepared: Prepared, advance: Advance = lambda _: None) -> Reconstruction:
@@ -65,8 +64,8 @@ def reconstruct(prepared: Prepared, advance: Advance = lambda _: None) -> Recons
 
     slices = torch.from_numpy(prepared.slices).to(device)
     with stage("Profile"):
-        choice, warnings = _refined_profile(slices, plan)
-        stack = Stack(slices, acquisition_of(plan, choice, device), plan.geometry.pixel)
+        choice, warnings = refined_profile(slices, plan)
+        stack = Stack(slices, acquisition_of(plan, choice.profile, device), plan.geometry.pixel)
     with stage("Check"):
         method = build_method(settings, device)
         quality = _dropped_slice_test(stack, settings)
@@ -101,7 +100,7 @@ def reconstruct(prepared: Prepared, advance: Advance = lambda _: None) -> Recons
     )
 
 
-def _refined_profile(slices: torch.Tensor, plan: Plan) -> tuple[ProfileChoice, list[str]]:
+def refined_profile(slices: torch.Tensor, plan: Plan) -> tuple[ProfileChoice, list[str]]:
     if not (plan.choice.refine and plan.settings.estimates_profile):
         return plan.choice, []
     reader, geometry = WidthReader(), plan.geometry

@@ -32,7 +32,15 @@ class Simulation:
     scan: nib.Nifti1Image
     sidecar: dict[str, Any]
     truth: nib.Nifti1Image
-    profile: SliceProfile
+    acquisition: Acquisition
+    axis: int
+
+    def interpolated(self) -> np.ndarray:
+        """Cubic B-spline interpolation of the scan onto the truth's grid."""
+        slices = np.ascontiguousarray(np.moveaxis(nifti.read_voxels(self.scan), self.axis, 0))
+        return np.moveaxis(
+            self.acquisition.interpolate(torch.from_numpy(slices)[None])[0].numpy(), 0, self.axis
+        )
 
 
 def simulate(
@@ -57,8 +65,7 @@ def simulate(
         raise BadDataError(
             f"has {grid.shape[axis]} voxels along axis {axis}, too few for two slices at k = {k:g}"
         )
-    shape = PROFILES[profile](width)
-    acquisition = Acquisition.of(shape, k=k, slices=count)
+    acquisition = Acquisition.of(PROFILES[profile](width), k=k, slices=count)
     truth = np.moveaxis(voxels, axis, 0)[: acquisition.samples]
     slices = acquisition(torch.from_numpy(np.ascontiguousarray(truth))[None])[0].numpy()
     if noise:
@@ -78,4 +85,6 @@ def simulate(
         "Simulation": {"AnisotropyFactor": k, "SliceProfile": profile, "Noise": noise, "Seed": seed},
     }
     scan = nifti.image_like(np.moveaxis(slices, 0, axis), grid.affine @ placement, image)
-    return Simulation(scan, sidecar, nifti.image_like(np.moveaxis(truth, 0, axis), grid.affine, image), shape)
+    return Simulation(
+        scan, sidecar, nifti.image_like(np.moveaxis(truth, 0, axis), grid.affine, image), acquisition, axis
+    )

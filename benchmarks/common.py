@@ -1,0 +1,75 @@
+"""What the benchmarks share: their cases and their command line."""
+
+import argparse
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+
+from smore_bids import Settings
+from smore_bids.image.nifti import open_image
+from smore_bids.quality.bloch import bloch_profile
+from smore_bids.quality.cases import Case, in_voxel_units
+from smore_bids.tables import tsv
+
+VOLUMES = ("clinical_T2w", "seg3d_T1w", "ms19_FLAIR", "inia19_T1w")
+
+CASES: dict[str, tuple[str, dict[str, Any]]] = {
+    "T2w-2": ("clinical_T2w", {"k": 2}),
+    "T2w-4": ("clinical_T2w", {"k": 4}),
+    "T2w-6": ("clinical_T2w", {"k": 6}),
+    "T1w-5": ("seg3d_T1w", {"k": 5, "width": 0.8, "axis": 1}),
+    "FLAIR-4": ("ms19_FLAIR", {"k": 4}),
+    "macaque": ("inia19_T1w", {"k": 6.667, "axis": 1}),
+    "T2w-4-bloch-noisy": ("clinical_T2w", {"k": 4, "profile": "bloch", "noise": 0.02}),
+}
+
+UNTUNED = Settings(preset="fast", steps=0, inference_rotations=(0,))
+"""For sweeps of many cases: the starting weights and one view."""
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    result = argparse.ArgumentParser(description=description)
+    result.add_argument("data", type=Path, help="the folder of benchmark volumes; see docs/benchmarks.md")
+    return result
+
+
+def volume(data: Path, name: str) -> nib.Nifti1Image:
+    return in_voxel_units(open_image(data / f"{name}.nii.gz"))
+
+
+def column(image: nib.Nifti1Image, side: int, axis: int = 2) -> nib.Nifti1Image:
+    """side x side voxels beside the centre, through the whole thick axis."""
+    box = [slice(start := max(size // 2 - side * 3 // 4, 0), start + side) for size in image.shape]
+    box[axis] = slice(None)
+    return nib.Nifti1Image(np.asarray(image.dataobj)[tuple(box)], image.affine)
+
+
+def with_true_profile(case: Case, settings: Settings) -> np.ndarray:
+    """The result when the flags give the profile that was simulated."""
+    sidecar = case.simulation.sidecar
+    shape, thickness = sidecar["Simulation"]["SliceProfile"], sidecar["SliceThickness"]
+    if shape != "bloch":
+        return case.enhanced(replace(settings, slice_profile=shape, slice_thickness=thickness))
+    profile = bloch_profile(thickness)
+    with tempfile.NamedTemporaryFile(suffix=".txt") as file:
+        np.savetxt(
+            file.name, np.c_[np.linspace(-profile.reach, profile.reach, len(profile.table)), profile.table]
+        )
+        return case.enhanced(replace(settings, slice_profile_file=Path(file.name)))
+
+
+class Table:
+    """Prints TSV row by row, so that a long run shows its progress."""
+
+    def __init__(self) -> None:
+        self.rows: list[dict[str, Any]] = []
+
+    def add(self, **row: Any) -> None:
+        self.rows.append(
+            {key: round(value, 3) if isinstance(value, float) else value for key, value in row.items()}
+        )
+        print(*tsv(self.rows[-1:]).splitlines()[len(self.rows) > 1 :], sep="\n", flush=True)

@@ -1,0 +1,1 @@
+"""The experiments of the SMORE paper, on any folder of isotropic scans."""

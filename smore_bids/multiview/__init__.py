@@ -1,0 +1,1 @@
+"""Several differently oriented stacks of one contrast, made into one volume."""

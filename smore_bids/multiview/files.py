@@ -1,0 +1,119 @@
+"""Multi-view reconstruction over files: those named to `smore combine`, or a dataset's own groups."""
+
+import itertools
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+
+from smore_bids.bids.names import Name
+from smore_bids.bids.sidecars import read_metadata
+from smore_bids.errors import about
+from smore_bids.files import read_json, sha256
+from smore_bids.image import nifti
+from smore_bids.jobs import outputs, steps
+from smore_bids.jobs.job import Job, Outcome
+from smore_bids.multiview.combine import EnhancedStack, combine, require_stack_count
+from smore_bids.pipeline.finish import Result, finish
+from smore_bids.pipeline.prepare import Prepared, prepare
+from smore_bids.pipeline.reconstruct import reconstruct
+from smore_bids.progress import progress_bar
+from smore_bids.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+_MIN_DEGREES = 30
+_TELL_STACKS_APART = {"acq", "run"}
+
+
+def combine_files(jobs: Sequence[Job], output: Path, settings: Settings, *, overwrite: bool) -> None:
+    """Enhance each job's source in memory, and write their combination."""
+
+    def enhance(job: Job, prepared: Prepared) -> Result:
+        with progress_bar(job.source.name) as advance:
+            return finish(prepared, reconstruct(prepared, advance))
+
+    _combine(jobs, output, settings, enhance, overwrite)
+
+
+def combine_groups(outcomes: Sequence[Outcome], settings: Settings, *, overwrite: bool) -> Iterator[Outcome]:
+    """Combine each folder's enhanced stacks of one contrast, where they differ in orientation."""
+
+    def saved(job: Job, _: Prepared) -> Result:
+        return Result(nib.Nifti1Image.from_filename(job.output), read_json(nifti.sidecar_of(job.output)))
+
+    groups = defaultdict(list)
+    for outcome in outcomes:
+        if outcome.state in ("done", "up to date"):
+            groups[_combined_path(outcome.job.output)].append(outcome.job)
+    oriented = {output: jobs for output, jobs in groups.items() if _differ_in_orientation(jobs, settings)}
+    if not oriented:
+        logger.warning("No session has differently oriented stacks of one contrast, so none were combined")
+    for output, jobs in oriented.items():
+        jobs.sort(key=lambda job: read_json(nifti.sidecar_of(job.output))["Quality"]["PacketShift"] or 0)
+        combined = replace(jobs[0], output=output, status=None)
+        try:
+            _combine(jobs, output, settings, saved, overwrite)
+        except Exception as error:
+            failure = steps.outcome_of(combined, error)
+            logger.error("%s: failed: %s", output, failure.message)
+            yield failure
+        else:
+            yield Outcome(combined, "done")
+
+
+def _combined_path(output: Path) -> Path:
+    name = Name.of(output)
+    entities = {key: value for key, value in name.entities.items() if key not in _TELL_STACKS_APART}
+    return output.with_name(
+        f"{Name(entities | {'desc': entities['desc'] + 'Multiview'}, name.suffix)}.nii.gz"
+    )
+
+
+def _differ_in_orientation(jobs: Sequence[Job], settings: Settings) -> bool:
+    geometries = [steps.plan_job(job, settings).geometry for job in jobs]
+    normals = [geometry.grid.affine[:3, geometry.axis] / geometry.slice_spacing for geometry in geometries]
+    return any(abs(a @ b) < np.cos(np.radians(_MIN_DEGREES)) for a, b in itertools.combinations(normals, 2))
+
+
+def _combine(
+    jobs: Sequence[Job],
+    output: Path,
+    settings: Settings,
+    enhanced: Callable[[Job, Prepared], Result],
+    overwrite: bool,
+) -> None:
+    require_stack_count(len(jobs))
+    plans = []
+    for job in jobs:
+        with about(job.source):
+            plans.append(steps.plan_job(job, settings))
+    digests = [sha256(job.source) for job in jobs]
+    inputs = [
+        (digest, read_metadata(job.source, job.root)) for digest, job in zip(digests, jobs, strict=True)
+    ]
+    identity: dict[str, Any] = {
+        "Sources": [job.uri for job in jobs],
+        "InputSHA256": digests,
+        "Fingerprint": outputs.fingerprint(inputs, settings),
+    }
+    if not overwrite and outputs.is_up_to_date(
+        output, identity["Fingerprint"], replace(settings, save_checkpoints=False)
+    ):
+        logger.info("%s: up to date", output)
+        return
+    stacks = []
+    for job, plan in zip(jobs, plans, strict=True):
+        with about(job.source):
+            prepared = prepare(nifti.open_image(job.source), plan)
+            stacks.append(EnhancedStack(job.source.name, prepared, enhanced(job, prepared)))
+    logger.info("Registering and combining %s", ", ".join(stack.name for stack in stacks))
+    result = combine(stacks)
+    for warning in outputs.save(result, output, identity, settings)["Warnings"]:
+        logger.warning("%s: %s", output.name, warning)
+    logger.info("%s: done", output)

@@ -1,0 +1,57 @@
+import json
+
+import nibabel as nib
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from smore_bids.cli import bids_app
+from smore_bids.quality.cases import Case
+from smore_bids.quality.phantom import head_phantom
+from smore_bids.quality.simulation import simulate
+from tests.support import NO_NETWORKS, anat_path, smore, validator_errors, voxels, write_dataset, write_scan
+
+TRUTH = head_phantom((48, 56, 48))
+CASE = Case.of(TRUTH, k=4)
+FLAGS = [*NO_NETWORKS, "--slice-profile", "gaussian"]
+
+
+def stack(array, axis):
+    return simulate(nib.Nifti1Image(array, TRUTH.affine), k=4, axis=axis).scan
+
+
+def combined(folder, *others):
+    paths = [write_scan(folder / f"{n}.nii", scan) for n, scan in enumerate([CASE.simulation.scan, *others])]
+    assert smore("combine", *paths, "-o", folder / "out.nii", *FLAGS) == 0
+    return voxels(nib.load(folder / "out.nii")), json.loads((folder / "out.json").read_text())
+
+
+def test_moved_and_rescaled_stacks_are_registered_and_beat_one_stack(tmp_path):
+    shifted = 30 * ndimage.shift(voxels(TRUTH), (1.2, 0, -1.6)).clip(0)
+    turned = ndimage.rotate(voxels(TRUTH), 4, reshape=False).clip(0)
+    result, sidecar = combined(tmp_path, stack(shifted, 1), stack(turned, 0))
+    _, second, third = sidecar["Stacks"]
+    assert (second["Displacement"], third["RotationDegrees"]) == pytest.approx((2, 4), abs=0.4)
+    assert not sidecar["Quality"]["MotionDefeated"]
+    assert CASE.gain(result) > 3
+
+
+def test_a_stack_of_other_anatomy_is_reported_and_does_no_harm(tmp_path):
+    result, sidecar = combined(tmp_path, stack(voxels(head_phantom((48, 56, 48), seed=5)), 0))
+    assert sidecar["Quality"]["MotionDefeated"]
+    assert "Motion defeated the registration of 1.nii" in sidecar["Warnings"][-1]
+    assert CASE.gain(result) > 0
+
+
+def test_multi_view_combines_only_differently_oriented_stacks_of_one_contrast(tmp_path):
+    root, output = (
+        write_dataset(tmp_path / "bids", "sub-1_run-1_T1w.nii", "sub-1_run-2_T1w.nii"),
+        tmp_path / "out",
+    )
+    for name, axis in {"ax": 2, "sag": 0}.items():
+        write_scan(anat_path(root, f"sub-1_acq-{name}_T2w.nii"), stack(voxels(TRUTH), axis))
+    assert bids_app.main([str(root), str(output), "participant", "--multi-view", *FLAGS]) == 0
+    [image] = output.glob("sub-1/anat/*Multiview*.nii.gz")
+    assert image.name == "sub-1_desc-smoreMultiview_T2w.nii.gz"
+    assert CASE.gain(np.asarray(nib.load(image).dataobj)) > 2
+    assert validator_errors(output) == []

@@ -1,0 +1,193 @@
+import hashlib
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pytest
+
+from smore_bids import __version__
+from smore_bids.cli.bids_app import main
+from tests.support import (
+    NO_NETWORKS,
+    TINY_NETWORKS,
+    anat_path,
+    small_case,
+    validator_errors,
+    voxels,
+    write_dataset,
+    write_scan,
+)
+
+
+def run(root, output, *flags):
+    return main([str(root), str(output), "participant", *map(str, flags)])
+
+
+def sha256(path):
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished")
+    root = write_dataset(
+        folder / "bids", "sub-01_ses-a_acq-ax_T2w.nii", "sub-02_res-hi_desc-preproc_T1w.nii.gz"
+    )
+    sidecar = {"SliceThickness": 3.2, "EchoTime": 0.1, "SliceTiming": [0], "InstitutionName": "Somewhere"}
+    anat_path(root, "sub-01_ses-a_acq-ax_T2w.json").write_text(json.dumps(sidecar))
+    assert run(root, folder / "out", *TINY_NETWORKS, "--save-checkpoints") == 0
+    return root, folder / "out"
+
+
+def test_the_official_validator_finds_no_error(finished):
+    assert validator_errors(finished[1]) == []
+
+
+def test_the_sidecar_ties_the_image_to_its_source_and_weights(finished):
+    root, output = finished
+    stem = anat_path(output, "sub-01_ses-a_acq-ax_desc-smore_T2w")
+    sidecar = json.loads(Path(f"{stem}.json").read_text())
+    description = json.loads((output / "dataset_description.json").read_text())
+    _, dataset, relative = sidecar["Sources"][0].split(":")
+    assert description["DatasetLinks"][dataset] == root.as_uri()
+    assert description["GeneratedBy"] == [{"Name": "smore-bids", "Version": __version__}]
+    assert sidecar["InputSHA256"] == sha256(root / relative)
+    for role in ("SAA", "SSR"):
+        shipped = Path(__file__).parents[2] / f"smore_bids/weights/{role.lower()}.safetensors"
+        tuned = sha256(Path(f"{stem}_{role}.safetensors"))
+        assert sidecar["Checkpoints"][role] == {"Pretrained": sha256(shipped), "FineTuned": tuned}
+    assert (sidecar["AnisotropyFactor"], sidecar["InferenceRotations"], sidecar["EchoTime"]) == (4, [0], 0.1)
+    assert (sidecar["BiasFieldCorrected"], sidecar["SliceProfile"]["NominalThickness"]) == (True, 3.2)
+    assert not {"SliceThickness", "SliceTiming", "InstitutionName"} & sidecar.keys()
+
+
+def test_the_result_does_not_depend_on_the_scans_before_it(finished):
+    images = sorted(finished[1].glob("sub-*/**/anat/*.nii.gz"))
+    root, alone = finished[0], finished[1].with_name("alone")
+    assert run(root, alone, *TINY_NETWORKS, "--participant_label", "sub-02") == 0
+    assert [path.name for path in alone.glob("sub-*/anat/*.nii.gz")] == [
+        "sub-02_res-hi_desc-preprocSmore_T1w.nii.gz"
+    ]
+    assert sha256(alone / images[1].relative_to(finished[1])) == sha256(images[1])
+
+
+def test_a_rerun_redoes_only_what_changed(tmp_path):
+    names = [f"sub-{n}_T2w.nii.gz" for n in range(5)]
+    root, output = write_dataset(tmp_path / "bids", *names), tmp_path / "out"
+    images = [anat_path(output, name.replace("_", "_desc-smore_")) for name in names]
+
+    def redone(*flags):
+        before = [path.stat().st_ino for path in images]
+        assert run(root, output, *NO_NETWORKS, *flags) == 0
+        return [n for n, path in enumerate(images) if path.stat().st_ino != before[n]]
+
+    assert run(root, output, *NO_NETWORKS) == 0
+    write_scan(anat_path(root, names[1]), small_case(5).scan)
+    anat_path(root, "sub-2_T2w.json").write_text('{"SliceThickness": 3}')
+    images[3].write_bytes(images[3].read_bytes()[:99])
+    assert redone("--threads", "1") == [1, 2, 3]
+    assert redone("--overwrite", "--participant-label", "4") == [4]
+    assert redone("--seed", "1", "--participant-label", "0") == [0]
+
+
+def test_each_bad_scan_gets_one_line_and_stops_no_other(tmp_path, capsys):
+    root, output = (
+        write_dataset(tmp_path / "bids", *(f"sub-{n}_T2w.nii.gz" for n in range(8))),
+        tmp_path / "out",
+    )
+    scans = [anat_path(root, f"sub-{n}_T2w.nii.gz") for n in range(8)]
+    whole = scans[0].read_bytes()
+    scans[0].write_bytes(whole[: len(whole) // 2])
+    scans[1].write_bytes(b"")
+    scans[2].unlink()
+    scans[2].symlink_to("../../.git/annex/objects/absent")
+    write_scan(scans[3], small_case().scan.slicer[:, :, :1])
+    anat_path(root, "sub-4_T2w.json").write_text("{oops")
+    scans[5].write_bytes(whole[:-8] + b"\0\0\0\0" + whole[-4:])
+    header = nib.load(scans[6]).header
+    header.set_data_shape((4000, 4000, 900))
+    scans[6].unlink()
+    scans[6].with_suffix("").write_bytes(header.binaryblock + bytes(4))
+    assert run(root, output, *NO_NETWORKS) != 0
+    errors = [line for line in capsys.readouterr().err.splitlines() if line.startswith("ERROR")]
+    causes = [
+        "truncated",
+        "not a readable NIfTI",
+        "datalad get",
+        "one slice",
+        "not valid JSON",
+        "corrupt",
+        "limit",
+    ]
+    for n, (line, cause) in enumerate(zip(errors, causes, strict=True)):
+        assert f"sub-{n}_T2w.nii" in line
+        assert cause in line
+    assert [path.name for path in output.glob("sub-*/anat/*.nii.gz")] == ["sub-7_desc-smore_T2w.nii.gz"]
+
+
+def test_a_dry_run_gives_each_plan_or_reason_and_writes_nothing(tmp_path, capsys):
+    reasons = {
+        "sub-1_T2w.nii.gz": "axis 2, k = 4, thickness 4 mm",
+        "sub-1_part-phase_T2w.nii.gz": "skipped: is not a magnitude image",
+        "sub-1_defacemask.nii.gz": "skipped: is a mask",
+        "sub-1_T1map.nii.gz": "skipped: is a quantitative map",
+        "sub-1_desc-smore_T2w.nii.gz": "skipped: is an output of smore-bids",
+        "sub-1_T1w.nii.gz": "skipped: is nearly isotropic",
+        "sub-1_FLAIR.nii.gz": "skipped: is a 4-D series",
+    }
+    root = write_dataset(tmp_path / "bids", *reasons)
+    write_scan(anat_path(root, "sub-1_T1w.nii.gz"), small_case().truth)
+    write_scan(anat_path(root, "sub-1_FLAIR.nii.gz"), nib.concat_images([small_case().scan] * 2))
+    anat_path(root, "sub-1_T2w.json").write_text('{"ImageType": ["MPR"]}')
+    assert run(root, tmp_path / "out", "--dry-run") == 0
+    printed = capsys.readouterr().out
+    for name, reason in reasons.items():
+        assert f"{name}: {reason}" in printed
+    assert "Total output size: 0.2 MB" in printed  # 32 x 36 x 40 voxels of 4 bytes
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_echo_keeps_its_bias_field_and_a_map_is_taken_when_asked_for(tmp_path):
+    scan = small_case().scan
+    biased = nib.Nifti1Image(voxels(scan) * np.linspace(0.7, 1.3, 32, dtype="f")[:, None, None], scan.affine)
+    root, output = write_dataset(tmp_path / "bids"), tmp_path / "out"
+    for name in ("T1w", "echo-1_MESE", "T2map"):
+        write_scan(anat_path(root, f"sub-1_{name}.nii.gz"), biased)
+    assert run(root, output, "--preset", "bspline", "--modalities", "T1w", "MESE", "T2map") == 0
+    corrected, echo, untouched = (
+        next(output.glob(f"sub-1/anat/*_{suffix}.nii.gz")) for suffix in ("T1w", "MESE", "T2map")
+    )
+    assert np.std(voxels(nib.load(echo)) - voxels(nib.load(untouched))) < 3
+    assert np.std(voxels(nib.load(corrected)) - voxels(nib.load(untouched))) > 20
+    flags = [
+        json.loads(path.with_suffix("").with_suffix(".json").read_text())["BiasFieldCorrected"]
+        for path in (corrected, echo, untouched)
+    ]
+    assert flags == [True, False, False]
+
+
+def test_exit_statuses_follow_the_bids_execution_specification(tmp_path, capsys):
+    root, output = write_dataset(tmp_path / "bids", "sub-1_T2w.nii.gz"), tmp_path / "out"
+    (tmp_path / "file").touch()
+    assert run(tmp_path, output) == 16
+    assert main([str(root), str(output), "session"]) == 17
+    assert run(root, output, "--participant-label", "2") == 18
+    assert run(root, output, "--preset", "turbo") == 64
+    assert run(root, output, "--device", "cuda:99") == 64
+    assert "--gpus" in capsys.readouterr().err
+    assert run(tmp_path / "absent", output) == 66
+    assert run(root, root) == 73
+    assert run(root, shutil.copytree(root, tmp_path / "other")) == 73
+    assert run(root, tmp_path / "file" / "out") == 73
+    assert "bind mount" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("module", ["bids_app", "smore"])
+def test_help_loads_no_heavy_library(module):
+    code = f"import sys, smore_bids.cli.{module} as m; m.build_parser().format_help(); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert not {"numpy", "torch", "bids", "ants"} & set(loaded.split())

@@ -1,0 +1,78 @@
+import hashlib
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+import safetensors
+
+from smore_bids import enhance, pretrain
+from smore_bids.quality.phantom import head_phantom
+from tests.support import UNTUNED, small_case, smore, write_scan
+
+FLAGS = ["--networks", "width", "edsr", "--steps", "3", "--batch-size", "2", "--device", "cpu"]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for seed in range(3):
+        write_scan(tmp_path / "scans" / f"s{seed}_T1w.nii.gz", head_phantom((32, 32, 32), seed=seed))
+    return tmp_path / "scans"
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(folder, tmp_path, monkeypatch):
+    whole, resumed = tmp_path / "whole.safetensors", tmp_path / "resumed.safetensors"
+    assert smore("pretrain", folder, "-o", whole, *FLAGS) == 0
+    write, saves = pretrain.write_bytes, []
+
+    def interrupt_the_fifth_save(path, content):
+        saves.append(path)
+        if len(saves) == 5:
+            raise KeyboardInterrupt
+        write(path, content)
+
+    monkeypatch.setattr(pretrain, "write_bytes", interrupt_the_fifth_save)
+    assert smore("pretrain", folder, "-o", resumed, *FLAGS) == 130
+    assert smore("pretrain", folder, "-o", resumed, *FLAGS, "--seed", "1") == 64
+    assert smore("pretrain", folder, "-o", resumed, *FLAGS) == 0
+    assert len(saves) == 5 + 2 + 1
+    assert resumed.read_bytes() == whole.read_bytes()
+
+
+def test_the_file_records_its_data_and_serves_as_weights(folder, tmp_path):
+    output = tmp_path / "lab.safetensors"
+    flags = [
+        "--networks",
+        "cascade",
+        "--warm-start",
+        "--steps",
+        "1",
+        "--batch-size",
+        "1",
+        "--learning-rate",
+        "1e-4",
+    ]
+    assert smore("pretrain", folder, "-o", output, *flags) == 0
+    with safetensors.safe_open(output, "pt") as file:
+        record = json.loads(file.metadata()["smore"])
+    plan = record["Plan"]
+    assert plan["Training"] | plan["Validation"] == {
+        p.name: hashlib.sha256(p.read_bytes()).hexdigest() for p in folder.iterdir()
+    }
+    assert (len(plan["Training"]), len(plan["Validation"]), plan["Recipes"]["cascade"]["steps"]) == (2, 1, 1)
+    assert record["Curves"]["cascade"][0]["Validation"] > 0
+    used = enhance(small_case().scan, replace(UNTUNED, weights=output)).provenance["Checkpoints"]
+    assert used["SAA"]["Pretrained"] == hashlib.sha256(output.read_bytes()).hexdigest()
+
+
+def test_a_thick_slice_scan_is_no_training_data(folder, tmp_path, capsys):
+    write_scan(folder / "thick.nii")
+    assert smore("pretrain", folder, "-o", tmp_path / "w.safetensors") == 65
+    assert "thick.nii: is not isotropic" in capsys.readouterr().err
+
+
+def test_training_needs_neither_ants_nor_pybids(folder, tmp_path):
+    code = "import sys; sys.modules.update(ants=None, bids=None); import smore_bids.cli.smore as m; m.main()"
+    subprocess.run([sys.executable, "-c", code, "pretrain", folder, "-o", tmp_path / "w", *FLAGS], check=True)
+    assert (tmp_path / "w").is_file()

@@ -1,0 +1,85 @@
+import pytest
+import torch
+
+from smore_bids.method import cascade, optimiser
+from smore_bids.method import device as devices
+from smore_bids.method.acquisition import Acquisition
+from smore_bids.method.cascade_method import CascadeMethod
+from smore_bids.method.stack import Stack
+from smore_bids.method.tiling import plan_tiles
+from smore_bids.method.views import views
+from smore_bids.pipeline.reconstruct import build_method
+from smore_bids.settings import Settings
+from smore_bids.slice_profile import SliceProfile
+from tests.support import small_case, voxels
+
+CPU = torch.device("cpu")
+
+
+def ignore(_):
+    pass
+
+
+def stack_of(slices, k=4):
+    return Stack(slices, Acquisition.of(SliceProfile.named("gaussian", 1), k=k, slices=len(slices)))
+
+
+@pytest.mark.parametrize(
+    ("shape", "from_scratch"),
+    [((4, 150, 9), False), ((4, 9, 150), False), ((70, 8, 8), False), ((70, 8, 8), True)],
+)
+def test_tiles_give_the_result_of_the_whole(shape, from_scratch, monkeypatch):
+    monkeypatch.setattr(devices, "fast_dtype", lambda _: torch.float32)
+    settings = Settings(inference_rotations=[0], from_scratch=from_scratch)
+    stack = stack_of(torch.rand(shape, generator=torch.Generator().manual_seed(0)))
+    whole, limit = build_method(settings, CPU), stack.slices.numel() * 2 // 3
+    pieces = CascadeMethod(settings.recipe, from_scratch=from_scratch, tile_voxels=limit)
+    for role, network in pieces.networks.items():
+        network.load_state_dict(whole.networks[role].state_dict())
+    assert len(plan_tiles(shape, limit)) > 1
+    torch.testing.assert_close(pieces.predict(stack, ignore), whole.predict(stack, ignore), atol=2e-5, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(70, 512, 512), (36, 256, 256), (600, 128, 96), (20, 1024, 1024)])
+def test_tiles_stay_within_the_limit_and_cover_each_voxel_once(shape):
+    covered = torch.zeros(shape, dtype=torch.uint8)
+    for tile in plan_tiles(shape, 2_400_000):
+        reads, cores = zip(*tile, strict=True)
+        assert covered[reads].numel() <= 2_400_000
+        covered[cores] += 1
+    assert (covered == 1).all()
+
+
+def test_eight_views_differ_and_each_is_undone():
+    fine = torch.arange(3 * 8 * 4 * 5).view(24, 4, 5)
+
+    def as_sub_slices(volume):
+        return volume.unflatten(0, (3, 8)).transpose(0, 1)
+
+    eight = views([0, 90, 180, 270] * 2)
+    assert len({tuple(view.apply(fine).flatten().tolist()) for view in eight}) == 8
+    for view in eight:
+        assert torch.equal(view.undo(as_sub_slices(view.apply(fine))), as_sub_slices(fine))
+
+
+def test_bfloat16_stays_close_to_float32(monkeypatch):
+    stack = stack_of(torch.from_numpy(voxels(small_case().scan)).movedim(2, 0)[:6, 8:24, 8:24] / 1000)
+    results = []
+    for dtype in (torch.float32, torch.bfloat16):
+        for module in (devices, optimiser):
+            monkeypatch.setattr(module, "fast_dtype", lambda _, dtype=dtype: dtype)
+        method = build_method(Settings(steps=1, batch_size=1, patch_size=8, inference_rotations=[0]), CPU)
+        with devices.reproducible(CPU, 0):
+            method.fine_tune(stack, ignore)
+        results.append(method.predict(stack, ignore))
+    assert 0 < (results[0] - results[1]).std() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("width", "slices", "stacks"), [(2.0, 30, 1), (2.1, 30, 2), (4.0, 30, 2), (4.0, 3, 1)]
+)
+def test_heavy_overlap_is_split_into_stacks_of_two_or_more_slices(width, slices, stacks):
+    assert (
+        cascade.interleaves(Acquisition.of(SliceProfile.named("flat-top", width), k=2, slices=slices))
+        == stacks
+    )

@@ -1,10 +1,11 @@
 """Files that are either whole or absent, and the small text formats that users edit."""
 
+import glob
 import hashlib
 import json
 import os
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,33 +16,54 @@ MAX_TEXT_BYTES = 16_000_000
 
 
 class Staging:
-    """Files written under hidden names, which take their real names when the `with` block succeeds."""
+    """Files written under hidden names, which take their real names, in order, if the `with` block succeeds.
+
+    After a failure, `overtaken` tells whether another job's `evict_rivals` was the cause.
+    """
 
     def __init__(self) -> None:
         self._temporaries: dict[Path, Path] = {}
+        self.overtaken = False
 
     def __enter__(self) -> "Staging":
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         try:
-            for path, temporary in self._temporaries.items() if error is None else ():
+            for path in list(self._temporaries) if error is None else ():
                 with writing(path):
-                    temporary.replace(path)
+                    self._temporaries[path].replace(path)
+                del self._temporaries[path]
         finally:
-            for temporary in filter(Path.exists, self._temporaries.values()):
-                temporary.unlink()
+            for path, temporary in self._temporaries.items():
+                with writing(path):
+                    try:
+                        temporary.unlink()
+                    except FileNotFoundError:
+                        self.overtaken = True
 
     def add(self, path: Path, content: bytes | Callable[[BinaryIO], object]) -> Path:
         """Write `content`, or let it write to the open file. Returns the hidden name."""
-        temporary = self._temporaries[path] = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+        temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             with temporary.open("wb") as file:
+                self._temporaries[path] = temporary
                 _ = file.write(content) if isinstance(content, bytes) else content(file)
                 file.flush()
                 os.fsync(file.fileno())
         return temporary
+
+    def evict_rivals(self, paths: Iterable[Path]) -> None:
+        """Remove what other jobs, running or killed, have staged for `paths`, so that they cannot finish.
+
+        Call it after the last `add`. Of two jobs, at least one then sees the other's files, so their
+        renames never mix. This takes no lock: cluster file systems often have none that spans nodes.
+        """
+        for path in paths:
+            for temporary in path.parent.glob(f".{glob.escape(path.name)}.{'?' * 8}.partial"):
+                if temporary != self._temporaries.get(path):
+                    temporary.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -3,19 +3,23 @@
 import argparse
 import logging
 import os
+import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NoReturn
 
 from smore_bids import values
-from smore_bids.errors import SmoreError, UsageError, one_line
+from smore_bids.errors import OutputError, SmoreError, UsageError, one_line
 from smore_bids.settings import SETTINGS, Settings
 from smore_bids.version import __version__
 
 logger = logging.getLogger("smore_bids")
+
+_SHARED_MEMORY = "/dev/shm"  # all that `docker run --read-only` leaves writable
 
 
 class Parser(argparse.ArgumentParser):
@@ -83,21 +87,43 @@ def run(parser: Parser, argv: Sequence[str] | None) -> int:
     logger.setLevel(logging.DEBUG if arguments.verbose else logging.INFO)
     try:
         with ExitStack() as stack:
+            _stop_on_sigterm(stack)
             _prepare_environment(stack)
             return arguments.command(arguments) or 0
     except SmoreError as error:
         logger.error("%s", one_line(error), exc_info=arguments.verbose)
         return error.exit_status
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         logger.error("Interrupted; run the same command again to go on")
-        return 130
+        return 128 + (signal.SIGTERM if isinstance(interrupt, _Terminated) else signal.SIGINT)
     finally:
         logger.removeHandler(handler)
+
+
+class _Terminated(KeyboardInterrupt):
+    pass
+
+
+def _stop_on_sigterm(stack: ExitStack) -> None:
+    """SLURM's pre-emption and `docker stop` end a run as Ctrl-C does, and give it some seconds to do so."""
+
+    def stop(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_IGN)  # a repeat must not cut the clean-up short
+        raise _Terminated
+
+    if threading.current_thread() is threading.main_thread():
+        stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, stop))
 
 
 def _prepare_environment(stack: ExitStack) -> None:
     """Before the libraries load. On a cluster HOME may be read-only, and the user may have no name."""
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for torch's large tensors
     os.environ.setdefault("USER", "smore")
+    try:
+        tempfile.gettempdir()
+    except FileNotFoundError:
+        if not os.access(_SHARED_MEMORY, os.W_OK):
+            raise OutputError("no temporary folder can be written; set TMPDIR to one") from None
+        os.environ["TMPDIR"] = _SHARED_MEMORY
     if "MPLCONFIGDIR" not in os.environ and not os.access(os.environ.get("HOME", ""), os.W_OK):
         os.environ["MPLCONFIGDIR"] = stack.enter_context(tempfile.TemporaryDirectory(prefix="smore-"))

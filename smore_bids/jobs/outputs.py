@@ -1,13 +1,12 @@
 """A scan's output files: written together, and recognised again on a rerun."""
 
-import glob
 import hashlib
 import json
+import time
 from collections.abc import Mapping
 from pathlib import Path
+from random import SystemRandom
 from typing import Any
-
-from filelock import FileLock
 
 from smore_bids.errors import OutputError, SmoreError
 from smore_bids.files import Staging, json_bytes, read_json, require_writable, sha256, writing
@@ -20,6 +19,7 @@ from smore_bids.version import __version__
 
 # The first two only say where the work runs, and the rest count by their files' hashes.
 _NOT_IN_FINGERPRINT = {"device", "threads", "save_checkpoints", "weights", "reference", "slice_profile_file"}
+_ATTEMPTS = 30
 
 
 def fingerprint(inputs: list[tuple[str, Metadata]], settings: Settings) -> str:
@@ -75,16 +75,26 @@ def save(result: Result, output: Path, identity: Mapping[str, Any], settings: Se
 
     All is written under hidden names first, so a full disk leaves an earlier result as it was. The
     old sidecar goes before the new image comes, so that no moment shows a pair that does not match.
+    A job that another overtakes on the same output writes again, so the last to finish wins whole.
     """
-    sidecar, stem = nifti.sidecar_of(output), nifti.stem(output)
-    with writing(output), FileLock(output.with_name(f".{stem}.lock")), Staging() as staging:
-        for left_by_a_kill in output.parent.glob(f".{glob.escape(stem)}[._]*.partial"):
-            left_by_a_kill.unlink()
-        written = staging.add(output, nifti.image_writer(result.image, output))
-        for role, checkpoint in result.checkpoints.items() if settings.save_checkpoints else ():
-            staging.add(checkpoint_path(output, role), checkpoint)
-        content = {**result.provenance, **identity, "OutputSHA256": sha256(written)}
-        staging.add(sidecar, json_bytes(content))
-        for stale in [sidecar, *(checkpoint_path(output, role) for role in ("SAA", "SSR"))]:
-            stale.unlink(missing_ok=True)
-    return content
+    sidecar = nifti.sidecar_of(output)
+    kept = result.checkpoints if settings.save_checkpoints else {}
+    checkpoints = {role: checkpoint_path(output, role) for role in ("SAA", "SSR")}
+    for attempt in range(_ATTEMPTS):
+        staging = Staging()
+        try:
+            with writing(output), staging:
+                written = staging.add(output, nifti.image_writer(result.image, output))
+                for role, checkpoint in kept.items():
+                    staging.add(checkpoints[role], checkpoint)
+                content = {**result.provenance, **identity, "OutputSHA256": sha256(written)}
+                staging.add(sidecar, json_bytes(content))
+                staging.evict_rivals([output, sidecar, *checkpoints.values()])
+                for stale in [sidecar, *(checkpoints[role] for role in checkpoints.keys() - kept)]:
+                    stale.unlink(missing_ok=True)
+            return content
+        except SmoreError:
+            if not staging.overtaken:
+                raise
+        time.sleep(SystemRandom().uniform(0, 0.1 * attempt))  # two jobs in step would evict each other again
+    raise OutputError(f"{output}: cannot be written: other jobs keep writing it")

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from smore_bids.slurm.scripts import Request
 
 _COUNT = checked(values.integer(1, 10**6))
+_PASSED_ON = ("overwrite", "no_reports", "verbose")  # to the tasks, besides the settings and the selection
 
 
 def _matching(pattern: str, expected: str) -> values.Parser:
@@ -31,6 +32,7 @@ def add_arguments(parser: Parser) -> None:
     add_dataset_arguments(parser)
     parser.add_argument("--submit", action="store_true", help="submit the jobs as well as writing them")
     parser.add_overwrite("redo scans whose outputs are up to date")
+    parser.add_argument("--no-reports", action="store_true", help="write no page for each participant")
     add = parser.add_argument_group("SLURM").add_argument
     add("--partition", metavar="NAME", help="(default: the cluster's)")
     add("--group-partition", metavar="NAME", help="for the group job, which has no GPU (default: the same)")
@@ -113,8 +115,10 @@ def command(arguments: argparse.Namespace) -> None:
     settings, selection = settings_from(arguments), selection_from(arguments)
     request, container = _request(arguments, settings.device), _container(arguments)
     root, output = arguments.bids_dir.resolve(), arguments.output_dir.resolve()
+    if "\\" in str(output):
+        raise UsageError(f"{output}: SLURM cannot write logs under a path with a backslash; rename it")
     job = Command(root, output, selection, settings, container)
-    flags = ["--overwrite"] * arguments.overwrite + ["--verbose"] * arguments.verbose
+    flags = [f"--{name.replace('_', '-')}" for name in _PASSED_ON if getattr(arguments, name)]
     if settings.threads is None:
         flags.append(f"--threads={request.cpus}")  # not every cluster hides the node's other cores
     if request.gpus and settings.device == "auto":
@@ -125,7 +129,9 @@ def command(arguments: argparse.Namespace) -> None:
     require_output_folder(root, output)
     jobs = find_jobs(root, output, selection)
     describe_dataset(root, output)
-    participants = pending_participants(jobs, settings, overwrite=arguments.overwrite)
+    participants = pending_participants(
+        jobs, output, settings, overwrite=arguments.overwrite, reports=not arguments.no_reports
+    )
     script = write_scripts(output, participants, request, *commands)
     print(f"Participants that need work: {len(participants)}\nScripts and logs: {script.parent}")
     print(submit(script) if arguments.submit else f"To submit: bash {shlex.quote(str(script))}")

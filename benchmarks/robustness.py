@@ -14,7 +14,7 @@ from common import UNTUNED, Table, column, parser, volume
 from scipy import ndimage
 
 from smore_bids.quality.cases import Case
-from smore_bids.quality.fidelity import object_mask, within_ends
+from smore_bids.quality.fidelity import object_mask, psnr, within_ends
 
 
 def objects() -> dict[str, nib.Nifti1Image]:
@@ -63,8 +63,14 @@ if __name__ == "__main__":
         case = Case.of(image, **options)
         voxels, whole = case.enhanced(UNTUNED), object_mask(case.truth)
         ends = whole & ~within_ends(whole.shape, 2, round(options["k"]))
-        gains = [replace(case, mask=mask).gain(voxels) if mask.any() else None for mask in (whole, ends)]
-        table.add(object=name, **options, gain_db=gains[0], end_slices_gain_db=gains[1])
+        spline, ours, spline_ends, ours_ends = (
+            min(psnr(result, case.truth, mask), 80.0) if mask.any() else np.nan  # beyond 80 dB is rounding
+            for mask in (whole, ends)
+            for result in (case.baseline, voxels)
+        )
+        table.add(
+            object=name, **options, bspline_db=spline, gain_db=ours - spline, ends_db=ours_ends - spline_ends
+        )
     for name in ("clinical_T2w", "ms19_FLAIR"):
         case = Case.of(volume(data, name), k=4)
         cost = case.gain(case.enhanced(UNTUNED)) - case.gain(striped(case).enhanced(UNTUNED))

@@ -66,9 +66,9 @@ class Acquisition:
         """Cubic B-spline interpolation onto the fine samples: the baseline of every comparison."""
         return along(bspline(self.positions, self.slices), slices)
 
-    def project(self, volumes: Tensor, slices: Tensor) -> Tensor:
-        """The nearest volumes that reproduce `slices`, in what the profile passes well."""
-        return volumes + along(torch.linalg.pinv(self.matrix, rtol=0.3), slices - self(volumes))
+    def invert(self, slices: Tensor) -> Tensor:
+        """The smallest volumes that reproduce `slices`, in what the profile passes well."""
+        return along(torch.linalg.pinv(self.matrix, rtol=0.3), slices)
 
     def every(self, step: int, start: int = 0) -> "Acquisition":
         """The acquisition of `slices[start::step]` alone, from the same fine samples."""

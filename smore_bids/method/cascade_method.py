@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from smore_bids.method.acquisition import Acquisition
 from smore_bids.method.cascade import Cascade, as_pretrained, condition, features, interleaves, render
 from smore_bids.method.device import mixed_precision
+from smore_bids.method.restraint import restrained
 from smore_bids.method.sampling import PatchSampler, chance, uniform
 from smore_bids.method.stack import Advance, Stack, training_curve
 from smore_bids.method.tiling import TILE_VOXELS, tiled
@@ -41,10 +42,8 @@ class CascadeMethod:
             truth = stack.slices
         else:
             # A short run sees little of the scan, so only that much of it is estimated.
-            seen = recipe.steps * count * side**2
-            truth = self.estimate(
-                stack.centre(max(math.isqrt(seen // 5), 96)), self._views[:1], lambda _: None
-            )
+            extent = max(math.isqrt(recipe.steps * count * side**2 // 5), 96)
+            truth = self.estimate(stack.centre(extent, extent), self._views[:1], lambda _: None)
         sampler, draw_axes = PatchSampler([truth.clamp(-1, 4)]), stack.patch_steps(recipe)
         part = stack.acquisition.every(interleaves(stack.acquisition))
         k = part.k.item()
@@ -78,9 +77,7 @@ class CascadeMethod:
                 )
                 correction[..., *box].add_(view.undo(seen), alpha=1 / len(chosen))
             volume.add_(render(part, correction, geometry), alpha=1 / step)
-        if stack.acquisition.truncated:
-            volume = stack.acquisition.project(volume, stack.slices[None])
-        return volume[0]
+        return restrained(volume[0], stack.slices, stack.acquisition)
 
     def _correction(self, slices: Tensor, acquisition: Acquisition, advance: Advance) -> Tensor:
         height, width = slices.shape[2:]

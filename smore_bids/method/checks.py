@@ -7,7 +7,7 @@ from smore_bids.method.interpolation import along, bspline
 from smore_bids.method.stack import Method, Stack
 
 MAX_DOUBLED_K, MIN_SLICES = 17.0, 9
-_SIDE = 96
+_STRIP = 48
 
 
 def _decibels(estimate: Tensor, slices: Tensor) -> float:
@@ -36,8 +36,15 @@ def dropped_slice_obstacle(stack: Stack) -> str | None:
 
 
 def dropped_slice_gain(method: Method, stack: Stack) -> float:
-    """dB by which a method that has not seen the odd slices predicts them better than B-spline does."""
-    stack = stack.centre(_SIDE)
+    """dB by which a method that has not seen the odd slices predicts them better than B-spline does.
+
+    It is the mean over two strips that cross the object at right angles.
+    """
+    height, width = stack.slices.shape[1:]
+    return (_gain(method, stack.centre(_STRIP, width)) + _gain(method, stack.centre(height, _STRIP))) / 2
+
+
+def _gain(method: Method, stack: Stack) -> float:
     kept, acquisition = stack.slices[::2], stack.acquisition
     dropped = stack.slices[1::2][: len(kept) - 1]
     volume = method.predict(Stack(kept, acquisition.every(2), stack.pixel), lambda _: None)

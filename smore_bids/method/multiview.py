@@ -9,7 +9,7 @@ from torch import Tensor
 
 from smore_bids.method.acquisition import Acquisition
 
-PRIOR, SMOOTHNESS, EDGE = 0.02, 2e-5, 0.03
+PRIOR, SMOOTHNESS, EDGE = 0.04, 5e-5, 0.03
 _ITERATIONS = 12
 
 

@@ -40,11 +40,13 @@ def recontrast(patches: Tensor) -> Tensor:
     return torch.where(draw(0, 1) < 0.5, bent.abs(), x) * draw(0.6, 1.3)
 
 
-def _patches(sampler: PatchSampler, count: int, shape: tuple[int, int, int]) -> tuple[Tensor, Tensor]:
+def _patches(
+    sampler: PatchSampler, count: int, shape: tuple[int, int, int], finest: float = 0.47
+) -> tuple[Tensor, Tensor]:
     """Patches in any orientation, and their pixel sizes in voxels. Small pixels mimic zero-filling."""
     device = sampler.device
-    usual, small = log_uniform(count, 0.86, 1.35, device), log_uniform(count, 0.47, 1, device)
-    pixel = torch.where(chance(count, 0.7, device), usual, small)
+    usual, small = log_uniform(count, 0.86, 1.35, device), log_uniform(count, finest, 1, device)
+    pixel = torch.where(chance(count, 0.6, device), usual, small)
     return sampler(any_axes(count, device) * pixel[:, None, None], shape), pixel
 
 
@@ -77,9 +79,11 @@ def _width_loss(reader: width.WidthReader, sampler: PatchSampler, count: int) ->
     count -= count % reuse
 
     def loss() -> Tensor:
-        patches, pixel = _patches(sampler, count // reuse, (samples, *width.PATCH[1:]))
+        patches, pixel = _patches(sampler, count // reuse, (samples, *width.PATCH[1:]), finest=0.25)
         patches, pixel = patches.repeat(reuse, 1, 1, 1), pixel.repeat(reuse)
-        k = (log_uniform(count, 1.4, 7, device) / pixel).clamp(1.2, width.LARGEST_K)
+        # k does not always follow the pixel size, or any smooth object would read as a wide profile.
+        k = log_uniform(count, 1.4, 7, device) / pixel.where(chance(count, 0.4, device), 1)
+        k = k.clamp(1.2, width.LARGEST_K)
         equivalent = log_uniform(count, math.exp(LOG_WIDTHS[0]), math.exp(LOG_WIDTHS[-1]), device)
         k, power = k.minimum(13 / equivalent), _powers(count, device)
         variance = (torch.lgamma(3 / power) - torch.lgamma(1 / power)).exp() / math.log(2) ** (2 / power) / 4

@@ -42,11 +42,14 @@ class Stack:
     def within(self, rows: slice, columns: slice) -> "Stack":
         return Stack(self.slices[:, rows, columns], self.acquisition, self.pixel)
 
-    def centre(self, side: int) -> "Stack":
-        """At most side x side pixels from the middle of the object."""
+    def centre(self, height: int, width: int) -> "Stack":
+        """At most this many pixels, from the middle of the object."""
         inner = self.within(*self.object_box())
-        starts = [max((size - side) // 2, 0) for size in inner.slices.shape[1:]]
-        return inner.within(*(slice(start, start + side) for start in starts))
+        top, left = (
+            max((inner.slices.shape[1] - height) // 2, 0),
+            max((inner.slices.shape[2] - width) // 2, 0),
+        )
+        return inner.within(slice(top, top + height), slice(left, left + width))
 
     def patch_steps(self, recipe: Recipe) -> Callable[[], Tensor]:
         """Draws the axes of a batch of training patches, as steps in voxels that are equal in length."""

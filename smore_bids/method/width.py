@@ -18,6 +18,7 @@ from smore_bids.slice_profile import LOG_WIDTHS
 PATCH = (7, 24, 24)
 LARGEST_K = 9.0
 _PATCHES = 384
+_STRAY = 0.01  # some patches, such as a wall along the thick axis, say nothing of the profile
 
 
 class WidthReader(nn.Module):
@@ -78,4 +79,4 @@ class WidthReader(nn.Module):
         patches = windows[corners.to(slices.device).unbind(1)]
         mean_k = math.sqrt(k[0] / strides[0] * k[1] / strides[1])
         readings = [self(part, part.new_full((len(part),), mean_k)) for part in patches.split(64)]
-        return torch.cat(readings).mean(0).cpu().numpy()
+        return (torch.cat(readings).exp() + _STRAY).log().mean(0).cpu().numpy()

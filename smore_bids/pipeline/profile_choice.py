@@ -15,7 +15,7 @@ from smore_bids.slice_profile import LOG_WIDTHS, POWERS, SliceProfile, gaussian_
 BELIEVABLE = (0.3, 4.0)
 """The thicknesses, in slice spacings, that a sidecar can mean. The upper one is also the method's limit."""
 
-_EVIDENCE = 6.0  # patches of one scan err together, so all of them count as only this many
+_EVIDENCE = 10.0  # patches of one scan err together, so all of them count as only this many
 _QUANTILE = 0.4  # too wide a guess rings, while too narrow a one only gives up gain
 
 
@@ -34,8 +34,9 @@ class ProfileChoice:
         """Weigh the log-probabilities of `LOG_WIDTHS` that were read from the slices against the nominal."""
         nominal, fine = self.profile.width, np.linspace(LOG_WIDTHS[0], LOG_WIDTHS[-1], 500)
         evidence = _EVIDENCE * np.interp(fine, LOG_WIDTHS, reading)
-        spread = 0.5 if self.thickness_source == "spacing" else 0.15
-        belief = evidence - 2.5 * np.log1p(((fine - math.log(0.82 * nominal)) / spread) ** 2 / 4)
+        spread, widest = (0.5, 1.45) if self.thickness_source == "spacing" else (0.15, 1.05)
+        belief = evidence - ((fine - math.log(0.82 * nominal)) / spread) ** 2 / 2
+        belief[1:][fine[1:] > math.log(widest * nominal)] = -np.inf  # a smooth object reads as a wide profile
         equivalent = _quantile(fine, belief, _QUANTILE)
         # Real profiles lie between flat-top and Gaussian; within that range the nominal FWHM can stand.
         powers = np.linspace(POWERS["flat-top"], POWERS["gaussian"], 21)

@@ -22,7 +22,7 @@ class TestEveryProfile:
         acquisition, generator = Acquisition.of(profile, k=k, slices=11), torch.Generator().manual_seed(0)
         x = torch.randn(1, acquisition.samples, 3, 2, generator=generator)
         y = torch.randn(1, 11, 3, 2, generator=generator)
-        assert (acquisition(x) * y).sum() == pytest.approx((x * acquisition.adjoint(y)).sum(), abs=1e-4)
+        torch.testing.assert_close((acquisition(x) * y).sum(), (x * acquisition.adjoint(y)).sum())
 
     def test_slices_are_centred_on_the_field_of_view(self, profile, k):
         matrix = Acquisition.of(profile, k=k, slices=11).matrix[0]

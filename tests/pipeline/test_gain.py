@@ -30,6 +30,14 @@ def test_the_defaults_beat_b_spline_end_slices_included(options):
     assert replace(case, mask=object_mask(case.truth)).gain(case.enhanced(UNTUNED)) > 0.3
 
 
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_no_structure_is_invented_along_a_rod(noise):
+    x, y, _ = np.indices((32, 32, 100))
+    rods = ndimage.gaussian_filter(np.float32(np.hypot(x % 12 - 6, y % 12 - 6) < 4), 0.6)
+    case = Case.of(nib.Nifti1Image(rods, np.eye(4)), k=10, noise=noise)
+    assert np.std(case.enhanced(UNTUNED) - rods) < 1.05 * noise + 1e-4
+
+
 @pytest.mark.parametrize("zoom", [(0.5, 1), (2, 2)], ids=["rectangular", "zero-filled"])
 def test_pixels_of_another_size_than_the_resolution_work(zoom):
     truth = ndimage.zoom(voxels(head_phantom())[32:56, 24:48, 10:70], (*zoom, max(zoom)))

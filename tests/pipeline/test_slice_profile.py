@@ -3,13 +3,18 @@ from dataclasses import replace
 import nibabel as nib
 import numpy as np
 import pytest
+import torch
 
 from smore_bids import Settings, SmoreError, enhance
 from smore_bids.metadata import Metadata
+from smore_bids.method.device import reproducible
 from smore_bids.pipeline.plan import make_plan
+from smore_bids.pipeline.prepare import prepare
 from smore_bids.pipeline.profile_choice import read_profile
+from smore_bids.pipeline.reconstruct import refined_profile
+from smore_bids.quality.simulation import simulate
 from smore_bids.slice_profile import LOG_WIDTHS, SliceProfile
-from tests.support import UNTUNED, small_case
+from tests.support import SHARED, UNTUNED, needs_shared, small_case
 
 
 def plan_for(spacing, own=None, inherited=None, units="mm", **settings):
@@ -85,12 +90,26 @@ def test_the_estimate_keeps_a_flags_thickness_and_leans_narrow_when_unsure():
     assert 0.6 < plan_for(5).choice.refined(unsure).profile.equivalent_width < 0.8
 
 
-@pytest.mark.parametrize("width", [0.6, 1.3])
-def test_the_width_is_read_from_a_scan_with_no_sidecar(width):
-    scan = small_case(4, (88, 104, 84), width=width, noise=0.01).scan
-    used = enhance(scan.slicer[12:76, 20:84], UNTUNED).provenance["SliceProfile"]
-    assert (used["Source"], used["ThicknessSource"]) == ("estimate", "spacing")
-    assert used["EquivalentGaussianFWHM"] == pytest.approx(4 * width, rel=0.25)
+def estimated_width(scan):
+    """In slice spacings, with no sidecar."""
+    prepared = prepare(scan, make_plan(scan, Metadata(), UNTUNED))
+    with reproducible(torch.device("cpu"), 0):
+        return refined_profile(torch.from_numpy(prepared.slices), prepared.plan)[0].profile.equivalent_width
+
+
+def test_the_estimate_follows_the_width_and_errs_narrow_on_a_phantom():
+    narrow, wide = (
+        estimated_width(small_case(4, (88, 104, 84), width=w, noise=0.01).scan) for w in (0.6, 1.3)
+    )
+    assert 0.4 < narrow < 0.65
+    assert 1.0 < wide < 1.4
+
+
+@needs_shared
+@pytest.mark.parametrize(("k", "width", "noise"), [(2, 1.3, 0.02), (4, 0.7, 0), (6, 1.0, 0.02)])
+def test_the_width_is_read_from_a_real_brain(k, width, noise):
+    scan = simulate(nib.load(SHARED / "benchmark/clinical_T2w.nii.gz"), k=k, width=width, noise=noise).scan
+    assert estimated_width(scan) == pytest.approx(width, rel=0.15)
 
 
 ROWS = [(x, round(2 ** -((2 * x / 4) ** 4), 4)) for x in np.arange(-5, 5.1, 0.5).tolist()]

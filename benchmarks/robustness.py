@@ -43,7 +43,8 @@ def sweep(data: Path) -> Iterator[tuple[str, nib.Nifti1Image, dict[str, Any]]]:
             yield name, image, {"k": k, "noise": noise}
         for width in (0.4, 2, 4) if heavy else (3,):
             yield name, image, {"k": 2.5, "width": width, "noise": noise}
-        yield name, image, {"k": 3, "profile": "truncation", "noise": noise}
+        for k, width in ((3, 1),) if heavy else ((1.5, 1), (1.5, 2), (3, 1)):
+            yield name, image, {"k": k, "width": width, "profile": "truncation", "noise": noise}
     for name, image in objects().items():
         for k, noise in ((2, 0), (5, 0), (5, 0.03), (10, 0.01)):
             yield name, image, {"k": k, "noise": noise}

@@ -1,6 +1,7 @@
 """What a scan's sidecars and file name say about it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -11,13 +12,15 @@ BiasPolicy = Literal["correct", "restore", "skip"]
 """By default N4's field is divided out; or divided out and multiplied back; or not estimated."""
 
 # What still describes the output. Slice fields are stale, and site and device names identify people.
-_CARRIED = """
-    Modality MagneticFieldStrength ImagingFrequency Manufacturer ManufacturersModelName BodyPart
-    BodyPartDetails MRAcquisitionType PulseSequenceType ScanningSequence SequenceVariant ScanOptions
-    SequenceName NonlinearGradientCorrection ReceiveCoilName EchoTime RepetitionTime InversionTime
-    RepetitionTimeExcitation RepetitionTimePreparation FlipAngle EchoTrainLength PixelBandwidth NumberShots
-    MTState MTOffsetFrequency MTPulseBandwidth MTNumberOfPulses MTPulseShape MTPulseDuration SpoilingState
-    SpoilingType ContrastBolusIngredient ParallelReductionFactorInPlane PartialFourier TaskName Units
+_CARRIED_NUMBERS = """
+    MagneticFieldStrength ImagingFrequency EchoTime RepetitionTime InversionTime RepetitionTimeExcitation
+    RepetitionTimePreparation FlipAngle EchoTrainLength PixelBandwidth NumberShots MTOffsetFrequency
+    MTPulseBandwidth MTNumberOfPulses MTPulseDuration ParallelReductionFactorInPlane PartialFourier
+"""
+_CARRIED_OTHERS = """
+    Modality Manufacturer ManufacturersModelName BodyPart BodyPartDetails MRAcquisitionType
+    PulseSequenceType ScanningSequence SequenceVariant ScanOptions SequenceName NonlinearGradientCorrection
+    ReceiveCoilName MTState MTPulseShape SpoilingState SpoilingType ContrastBolusIngredient TaskName Units
     SkullStripped SpatialReference
 """
 
@@ -57,5 +60,10 @@ class Metadata:
         return Metadata(self.own, {}, self.bias)
 
     def carried(self) -> dict[str, Any]:
-        """The acquisition fields that the output's sidecar repeats."""
-        return {key: value for key in _CARRIED.split() if (value := self.get(key)) is not None}
+        """The acquisition fields that the output's sidecar repeats. A number in quotes becomes a number."""
+        fields = {key: self.get(key) for key in (_CARRIED_OTHERS + _CARRIED_NUMBERS).split()}
+        for key in _CARRIED_NUMBERS.split():
+            if isinstance(fields[key], str):
+                with suppress(BadDataError):  # the method does not need it, so it goes on as it was typed
+                    fields[key] = self.number(key)
+        return {key: value for key, value in fields.items() if value is not None}

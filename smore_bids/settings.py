@@ -29,8 +29,8 @@ _TWELVE = tuple(15.0 * n for n in range(12))
 _QUARTERS = (0.0, 90.0, 180.0, 270.0)
 
 PRESETS = {
-    "fast": Recipe("cascade", 40, 2, 32, 3e-4, _TWELVE, _QUARTERS[:2]),
-    "standard": Recipe("cascade", 420, 2, 32, 2e-4, _TWELVE, _QUARTERS * 2),
+    "fast": Recipe("cascade", 30, 2, 32, 3e-4, _TWELVE, _QUARTERS[:2]),
+    "standard": Recipe("cascade", 320, 2, 32, 2e-4, _TWELVE, _QUARTERS * 2),
     "paper": Recipe("paper", 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
     "edsr": Recipe("edsr", 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
     "bspline": Recipe("bspline"),

@@ -38,7 +38,7 @@ def _subsample(voxels: np.ndarray) -> np.ndarray:
 def fill_missing(voxels: np.ndarray) -> tuple[np.ndarray, int]:
     """Set NaN, Inf and padding to the background in place. Return where, and how many were not finite.
 
-    Padding is a negative value, such as -32768, further below the rest than the rest is wide.
+    Padding is a negative value, such as -32768, that lies below the rest by four times their range.
     """
     missing = ~np.isfinite(voxels)
     not_finite = int(missing.sum())
@@ -46,7 +46,7 @@ def fill_missing(voxels: np.ndarray) -> tuple[np.ndarray, int]:
         raise BadDataError("has no finite voxel")
     lowest = voxels.min(where=~missing, initial=np.inf)
     rest = voxels[~missing & (voxels > lowest)] if lowest < 0 else np.empty(0)
-    if rest.size and rest.min() - lowest > np.ptp(rest) > 0:
+    if rest.size and rest.min() - lowest > 4 * np.ptp(rest) > 0:
         missing |= voxels == lowest
     if missing.any():
         # Where most of the air is NaN, as in a masked image, the darkest voxels left are tissue.

@@ -45,6 +45,7 @@ def estimate_bias_field(normalised: np.ndarray, valid: np.ndarray, grid: Grid) -
             ants.from_numpy(coarse),
             ants.from_numpy(mask.astype(np.float32)),
             shrink_factor=1,
+            convergence={"iters": [50] * 4, "tol": 1e-3},  # ITK's own threshold; antspyx's never stops early
             return_bias_field=True,
         ).numpy()
         if not (np.isfinite(field) & (field > 0)).all():

@@ -35,7 +35,8 @@ def plan_job(job: Job, settings: Settings) -> Plan:
         raise UnsuitableScanError(job.skip)
     if job.root and job.source.suffix == ".nii" and job.source.with_suffix(".nii.gz").exists():
         raise BadDataError("has a .nii.gz twin, which is the one that is used; remove one of them")
-    return make_plan(nifti.open_image(job.source), read_metadata(job.source, job.root), settings)
+    image, metadata = nifti.open_image(job.source), read_metadata(job.source, job.root)
+    return make_plan(image, metadata, settings, in_dataset=job.root is not None)
 
 
 def identify(job: Job, settings: Settings) -> dict[str, Any]:

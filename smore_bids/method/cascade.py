@@ -29,7 +29,7 @@ def as_pretrained(slices: Tensor, acquisition: Acquisition) -> tuple[Tensor, Acq
     """
     if not acquisition.truncated:
         return slices, acquisition
-    width = (_SURROGATE_WIDTH * acquisition.width).clamp(max=2 * _WIDEST)
+    width = _SURROGATE_WIDTH * acquisition.width
     distance = offsets(torch.arange(acquisition.slices, device=slices.device), acquisition.slices)
     blur = normalised(torch.exp2(-((2 * distance / width[:, None, None]) ** 2).clamp(max=30)))
     gaussian = replace(acquisition, width=width, power=torch.full_like(width, 2), truncated=False)
@@ -70,7 +70,6 @@ class Cascade(nn.Module):
         slices = acquisition(truth)
         if noise is not None:
             slices = slices + noise * torch.randn_like(slices)
-        slices, acquisition = as_pretrained(slices, acquisition)
         inputs, given = features(slices), condition(acquisition)
         with mixed_precision(truth.device):
             smooth = self.saa(inputs, given)

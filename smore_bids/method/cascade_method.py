@@ -45,7 +45,8 @@ class CascadeMethod:
             extent = max(math.isqrt(recipe.steps * count * side**2 // 5), 96)
             truth = self.estimate(stack.centre(extent, extent), self._views[:1], lambda _: None)
         sampler, draw_axes = PatchSampler([truth.clamp(-1, 4)]), stack.patch_steps(recipe)
-        part = stack.acquisition.every(interleaves(stack.acquisition))
+        _, known = as_pretrained(stack.slices[None], stack.acquisition)
+        part = known.every(interleaves(known))
         k = part.k.item()
         part = replace(part, slices=_PATCH_SLICES, samples=math.ceil((_PATCH_SLICES + 2) * k))
         lengths = torch.tensor([1.0, *stack.pixel], device=device)[:, None]

@@ -20,7 +20,7 @@ class Trainer:
     def __init__(self, network: nn.Module, loss: Callable[[], Tensor], *, rate: float, steps: int) -> None:
         self.optimiser = Optimiser(network)
         self._loss, self._rate, self._steps = loss, rate, steps
-        self._step = self._captured_step() if self.optimiser.rate.is_cuda else self.step
+        self._replay = self._captured_step() if self.optimiser.rate.is_cuda else None
 
     def step(self) -> Tensor:
         with torch.enable_grad():
@@ -36,7 +36,7 @@ class Trainer:
             total = torch.zeros_like(self.optimiser.rate)
             for step in steps:
                 self.optimiser.rate.fill_(self._rate * schedule(step, self._steps))
-                total += self._step()
+                total += (self._replay or self.step)()
             yield len(steps), total.item() / len(steps)
 
     def _captured_step(self) -> Callable[[], Tensor]:

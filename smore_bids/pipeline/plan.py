@@ -55,11 +55,13 @@ class Plan:
         )
 
 
-def make_plan(image: SpatialImage, metadata: Metadata, settings: Settings) -> Plan:
+def make_plan(
+    image: SpatialImage, metadata: Metadata, settings: Settings, *, in_dataset: bool = False
+) -> Plan:
     grid, unit = Grid.of(image), millimetres_per_unit(image)
-    stated = settings.slice_thickness or metadata.number("SliceThickness")
-    if stated and not settings.slice_thickness and "SliceThickness" not in metadata.own:
-        stated = None  # a shared sidecar cannot show that this scan's slices overlap
+    # Only what was said of this very scan can show that seemingly isotropic voxels are overlapping slices.
+    for_this_scan = None if in_dataset else settings.slice_thickness
+    stated = for_this_scan or metadata.without_inherited().number("SliceThickness")
     geometry = find_thick_axis(grid, stated and stated / unit, _stated_axis(image, metadata))
     geometry.require_within_limits()
     choice, doubts = _nominal_profile(metadata, settings, geometry.slice_spacing * unit)

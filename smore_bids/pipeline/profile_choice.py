@@ -86,11 +86,11 @@ def read_profile(path: Path, spacing_mm: float) -> SliceProfile:
     """Rows of position in mm and signal, apart by spaces, tabs, commas or semicolons, under any header."""
     rows: list[list[float]] = []
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        cells = re.split(r"[\s,;]+", line.split("#")[0].replace('"', "").strip(" \t,;"))
-        if cells == [""] or not (
-            rows or re.fullmatch(r"[-+\u2212]?[\d.]+(e[-+]?\d+)?", cells[0], re.IGNORECASE)
-        ):
-            continue
+        cells = re.split(
+            r"[\s,;]+", line.split("#")[0].replace('"', "").replace("\u2212", "-").strip(" \t,;")
+        )
+        if cells == [""] or not (rows or re.fullmatch(r"[-+\d.e]*\d", cells[-1], re.IGNORECASE)):
+            continue  # blank, or a header: its last cell is no number
         try:
             position, value = map(float, cells)
         except ValueError:
@@ -101,7 +101,9 @@ def read_profile(path: Path, spacing_mm: float) -> SliceProfile:
     table = np.array(sorted(rows)).reshape(-1, 2)
     positions, signal = table[:, 0] / spacing_mm, table[:, 1]
     if len(table) < 5 or not np.isfinite(table).all() or (np.diff(positions) == 0).any():
-        raise BadDataError(f"{path}: needs five or more rows of finite numbers, each at its own position")
+        raise BadDataError(
+            f"{path}: needs five or more rows of a position, each one different, then a signal"
+        )
     if not max(signal[0], signal[-1], -signal.min()) < 0.5 * signal.max():
         raise BadDataError(f"{path}: the signal must rise to a peak and fall below half of it on both sides")
     profile = SliceProfile.measured(positions, signal)

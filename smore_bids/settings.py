@@ -30,7 +30,7 @@ _QUARTERS = (0.0, 90.0, 180.0, 270.0)
 
 PRESETS = {
     "fast": Recipe("cascade", 30, 2, 32, 3e-4, _TWELVE, _QUARTERS[:2]),
-    "standard": Recipe("cascade", 320, 2, 32, 2e-4, _TWELVE, _QUARTERS * 2),
+    "standard": Recipe("cascade", 300, 2, 32, 2e-4, _TWELVE, _QUARTERS * 2),
     "paper": Recipe("paper", 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
     "edsr": Recipe("edsr", 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
     "bspline": Recipe("bspline"),

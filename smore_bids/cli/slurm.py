@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from smore_bids import values
-from smore_bids.cli.bids_app import add_dataset_arguments, selection_from
+from smore_bids.cli.bids_app import add_dataset_arguments, add_multi_view, selection_from
 from smore_bids.cli.common import Parser, checked, settings_from
 from smore_bids.errors import MissingInputError, UsageError
 
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from smore_bids.slurm.scripts import Request
 
 _COUNT = checked(values.integer(1, 10**6))
-_PASSED_ON = ("overwrite", "no_reports", "verbose")  # to the tasks, besides the settings and the selection
+# To the tasks, besides the settings and the selection.
+_PASSED_ON = ("overwrite", "no_reports", "multi_view", "verbose")
 
 
 def _matching(pattern: str, expected: str) -> values.Parser:
@@ -33,6 +34,7 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--submit", action="store_true", help="submit the jobs as well as writing them")
     parser.add_overwrite("redo scans whose outputs are up to date")
     parser.add_argument("--no-reports", action="store_true", help="write no page for each participant")
+    add_multi_view(parser)
     add = parser.add_argument_group("SLURM").add_argument
     add("--partition", metavar="NAME", help="(default: the cluster's)")
     add("--group-partition", metavar="NAME", help="for the group job, which has no GPU (default: the same)")
@@ -130,7 +132,12 @@ def command(arguments: argparse.Namespace) -> None:
     jobs = find_jobs(root, output, selection)
     describe_dataset(root, output)
     participants = pending_participants(
-        jobs, output, settings, overwrite=arguments.overwrite, reports=not arguments.no_reports
+        jobs,
+        output,
+        settings,
+        overwrite=arguments.overwrite,
+        reports=not arguments.no_reports,
+        multi_view=arguments.multi_view,
     )
     script = write_scripts(output, participants, request, *commands)
     print(f"Participants that need work: {len(participants)}\nScripts and logs: {script.parent}")

@@ -7,7 +7,7 @@ from smore_bids.image.intensity import foreground
 from smore_bids.image.regrid import stretch
 
 _MIN_SLICES, _BLOCKS, _BLOCK = 8, 24, 5
-_SMOOTHING = (6.0, 1.3, 1.3)  # in slices, blocks and blocks
+_TO_DETECT, _TO_FIT = (6.0, 1.3, 1.3), (2.2, 1.0, 1.0)  # smoothing, in slices, blocks and blocks
 _NEARBY = (0.32, 0.36, 0.40)  # cycles per slice, where anatomy has power and stripes have none
 
 
@@ -26,26 +26,28 @@ def stripe_gain(stack: np.ndarray) -> np.ndarray | None:
     # A fissure that lies along a slice must not pass for a stripe.
     unexplained = np.abs(bend * (-1.0) ** z - np.median((bend * (-1.0) ** z)[weight > 0]))
     weight = weight / (1 + (unexplained / (4 * np.median(unexplained[weight > 0]) + 0.004)) ** 4)
-    density = ndimage.gaussian_filter(weight, _SMOOTHING)
 
-    def amplitudes(frequency: float) -> tuple[np.ndarray, np.ndarray]:
+    def amplitudes(
+        frequency: float, smoothing: tuple[float, ...] = _TO_DETECT
+    ) -> tuple[np.ndarray, np.ndarray]:
         """At that frequency: over the whole scan, and what each neighbourhood adds to it."""
         wave = bend * np.exp(2j * np.pi * frequency * z) / np.sin(np.pi * frequency) ** 4
-        overall = np.average(wave, weights=weight)
-        local = np.zeros_like(wave)
+        overall, local = np.average(wave, weights=weight), np.zeros_like(wave)
+        density = ndimage.gaussian_filter(weight, smoothing)
         for _ in range(2):  # the second pass restores the peaks that smoothing flattened
-            left = ndimage.gaussian_filter((wave - overall - local) * weight, _SMOOTHING)
+            left = ndimage.gaussian_filter((wave - overall - local) * weight, smoothing)
             local += left / (density + 0.05 * density.max())
         return overall, local
 
     def power(amplitude: np.ndarray) -> float:
         return float(np.sum(np.abs(amplitude) ** 2 * weight) / weight.sum())
 
-    field, by_chance = np.zeros_like(bend), [amplitudes(frequency) for frequency in _NEARBY]
-    for part, (amplitude, margin) in enumerate(zip(amplitudes(0.5), (6, 2.5), strict=True)):
+    field, found, fitted = np.zeros_like(bend), amplitudes(0.5), amplitudes(0.5, _TO_FIT)
+    by_chance = [amplitudes(frequency) for frequency in _NEARBY]
+    for part, margin in enumerate((6, 2.5)):
         chance = np.mean([power(nearby[part]) for nearby in by_chance])
-        if power(amplitude) > max(margin * chance, 0.003**2):
-            field += amplitude.real
+        if power(found[part]) > max(margin * chance, 0.003**2):
+            field += fitted[part].real
     if not field.any():
         return None
     positions = [(np.arange(size) + 0.5) * _BLOCKS / size - 0.5 for size in stack.shape[1:]]

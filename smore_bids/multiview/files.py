@@ -1,17 +1,13 @@
 """Multi-view reconstruction over files: those named to `smore combine`, or a dataset's own groups."""
 
-import itertools
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import nibabel as nib
-import numpy as np
 
-from smore_bids.bids.names import Name
 from smore_bids.bids.sidecars import read_metadata
 from smore_bids.errors import about
 from smore_bids.files import read_json, sha256
@@ -19,6 +15,7 @@ from smore_bids.image import nifti
 from smore_bids.jobs import outputs, steps
 from smore_bids.jobs.job import Job, Outcome
 from smore_bids.multiview.combine import EnhancedStack, combine, require_stack_count
+from smore_bids.multiview.groups import multi_view_groups
 from smore_bids.pipeline.finish import Result, finish
 from smore_bids.pipeline.prepare import Prepared, prepare
 from smore_bids.pipeline.reconstruct import reconstruct
@@ -26,9 +23,6 @@ from smore_bids.progress import progress_bar
 from smore_bids.settings import Settings
 
 logger = logging.getLogger(__name__)
-
-_MIN_DEGREES = 30
-_TELL_STACKS_APART = {"acq", "run"}
 
 
 def combine_files(jobs: Sequence[Job], output: Path, settings: Settings, *, overwrite: bool) -> None:
@@ -47,11 +41,7 @@ def combine_groups(outcomes: Sequence[Outcome], settings: Settings, *, overwrite
     def saved(job: Job, _: Prepared) -> Result:
         return Result(nib.Nifti1Image.from_filename(job.output), read_json(nifti.sidecar_of(job.output)))
 
-    groups = defaultdict(list)
-    for outcome in outcomes:
-        if outcome.state in ("done", "up to date"):
-            groups[_combined_path(outcome.job.output)].append(outcome.job)
-    oriented = {output: jobs for output, jobs in groups.items() if _differ_in_orientation(jobs, settings)}
+    oriented = multi_view_groups([o.job for o in outcomes if o.state in ("done", "up to date")], settings)
     if not oriented:
         logger.warning("No session has differently oriented stacks of one contrast, so none were combined")
     for output, jobs in oriented.items():
@@ -65,20 +55,6 @@ def combine_groups(outcomes: Sequence[Outcome], settings: Settings, *, overwrite
             yield failure
         else:
             yield Outcome(combined, "done")
-
-
-def _combined_path(output: Path) -> Path:
-    name = Name.of(output)
-    entities = {key: value for key, value in name.entities.items() if key not in _TELL_STACKS_APART}
-    return output.with_name(
-        f"{Name(entities | {'desc': entities['desc'] + 'Multiview'}, name.suffix)}.nii.gz"
-    )
-
-
-def _differ_in_orientation(jobs: Sequence[Job], settings: Settings) -> bool:
-    geometries = [steps.plan_job(job, settings).geometry for job in jobs]
-    normals = [geometry.grid.affine[:3, geometry.axis] / geometry.slice_spacing for geometry in geometries]
-    return any(abs(a @ b) < np.cos(np.radians(_MIN_DEGREES)) for a, b in itertools.combinations(normals, 2))
 
 
 def _combine(

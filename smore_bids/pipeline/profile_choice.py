@@ -41,8 +41,8 @@ class ProfileChoice:
         # Real profiles lie between flat-top and Gaussian; within that range the nominal FWHM can stand.
         powers = np.linspace(POWERS["flat-top"], POWERS["gaussian"], 21)
         power = float(np.interp(equivalent / nominal, [gaussian_equivalent(p) for p in powers], powers))
-        if self.thickness_source == "spacing":
-            power = 3.0
+        if self.thickness_source == "spacing":  # the shape is unknown, and a Gaussian is the gentler guess
+            power = float(np.interp(equivalent, [0.6, 1.05], [3, 2]))
         width = nominal if self.thickness_source == "flag" else equivalent / gaussian_equivalent(power)
         profile = SliceProfile("estimated", round(min(width, BELIEVABLE[1]), 3), round(power, 2))
         return ProfileChoice(

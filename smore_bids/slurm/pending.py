@@ -6,6 +6,7 @@ from pathlib import Path
 
 from smore_bids.jobs import outputs, steps
 from smore_bids.jobs.job import Job, Outcome, State
+from smore_bids.multiview.groups import multi_view_groups
 from smore_bids.pipeline.provenance import file_hashes
 from smore_bids.progress import progress_bar
 from smore_bids.reports.rendering import page_name
@@ -15,18 +16,23 @@ _READERS = 4  # hashing waits on the disk, and a login node is shared
 
 
 def pending_participants(
-    jobs: Sequence[Job], output: Path, settings: Settings, *, overwrite: bool, reports: bool
+    jobs: Sequence[Job], output: Path, settings: Settings, *, overwrite: bool, reports: bool, multi_view: bool
 ) -> list[str]:
     """Each as sub-LABEL. A skipped scan is recorded here, so that no task queues only to skip it."""
     file_hashes(settings)  # a fault in the settings' files is no scan's fault
-    pending = set()
+    pending, finished = set(), []
     with ThreadPoolExecutor(_READERS) as pool, progress_bar("Checking outputs") as advance:
         states = pool.map(lambda job: _settled_state(job, settings, overwrite), jobs)
         for job, state in zip(jobs, states, strict=True):
             lacks_page = reports and not (output / page_name(job.participant)).exists()
             if state is None or (state == "up to date" and lacks_page):
                 pending.add(job.participant)
+            elif state == "up to date":
+                finished.append(job)
             advance(1 / len(jobs))
+    for combined, stacks in multi_view_groups(finished, settings).items() if multi_view else ():
+        if not outputs.finished_sidecar(combined):
+            pending.add(stacks[0].participant)
     return sorted(pending)
 
 

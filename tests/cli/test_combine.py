@@ -43,14 +43,17 @@ def test_a_stack_of_other_anatomy_is_reported_and_does_no_harm(tmp_path):
     assert CASE.gain(result) > 0
 
 
-def test_multi_view_combines_only_differently_oriented_stacks_of_one_contrast(tmp_path):
+def test_multi_view_combines_only_differently_oriented_stacks_of_one_contrast(tmp_path, capsys):
     root, output = (
         write_dataset(tmp_path / "bids", "sub-1_run-1_T1w.nii", "sub-1_run-2_T1w.nii"),
         tmp_path / "out",
     )
     for name, axis in {"ax": 2, "sag": 0}.items():
         write_scan(anat_path(root, f"sub-1_acq-{name}_T2w.nii"), stack(voxels(TRUTH), axis))
-    assert bids_app.main([str(root), str(output), "participant", "--multi-view", *FLAGS]) == 0
+    for flags, still_to_do in [([], 1), (["--multi-view"], 0)]:
+        assert bids_app.main([str(root), str(output), "participant", *flags, *FLAGS]) == 0
+        assert smore("slurm", root, output, "--multi-view", *FLAGS) == 0
+        assert f"Participants that need work: {still_to_do}" in capsys.readouterr().out
     [image] = output.glob("sub-1/anat/*Multiview*.nii.gz")
     assert image.name == "sub-1_desc-smoreMultiview_T2w.nii.gz"
     assert CASE.gain(np.asarray(nib.load(image).dataobj)) > 2

@@ -1,0 +1,51 @@
+"""Which parts of the published method help: SAA before SSR, and the l-infinity fusion.
+
+One fine-tuned pair of networks is applied in each way, so only that part differs.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from common import CASES, Table, parser, volume
+
+from smore_bids import Settings
+from smore_bids.image.intensity import Window
+from smore_bids.method.device import choose_device, reproducible
+from smore_bids.method.fusion import fourier_burst_accumulation
+from smore_bids.method.paper_method import PaperMethod
+from smore_bids.method.stack import Stack
+from smore_bids.pipeline.reconstruct import build_method
+from smore_bids.quality.cases import Case
+
+if __name__ == "__main__":
+    options = parser(__doc__)
+    options.add_argument("--cases", nargs="+", choices=CASES, default=["T2w-4"])
+    given, table, settings, cpu = (
+        options.parse_args(),
+        Table(),
+        Settings(preset="paper"),
+        choose_device("cpu"),
+    )
+    for label in given.cases:
+        name, simulation = CASES[label]
+        case = Case.of(volume(given.data, name), **simulation)
+        axis, slices = case.simulation.axis, np.asarray(case.simulation.scan.dataobj)
+        window = Window.of(slices)
+        stack = Stack(
+            torch.from_numpy(window.normalise(slices)).movedim(axis, 0), case.simulation.acquisition
+        )
+        with reproducible(cpu, settings.seed):
+            tuned = build_method(settings, cpu)
+            tuned.fine_tune(stack, lambda _: None)
+        for roles in (["SAA", "SSR"], ["SSR"]):
+            estimates = []
+            for degrees in settings.recipe.inference_rotations:
+                one = PaperMethod(replace(settings.recipe, inference_rotations=(degrees,)), {})
+                one.networks = {role: tuned.networks[role] for role in roles}
+                estimates.append(one.predict(stack, lambda _: None))
+            for exponent in (math.inf, 11, 0):
+                fused = fourier_burst_accumulation(estimates, exponent).movedim(0, axis).numpy()
+                gain = case.gain(fused * window.level + window.floor)
+                table.add(case=label, networks=" then ".join(roles), fba_exponent=exponent, gain_db=gain)

@@ -72,10 +72,14 @@ def combine(stacks: Sequence[EnhancedStack]) -> Result:
             alignments.append(
                 align(volume, grid, stack.volume(), stack.prepared.plan.output, blur=blur, seed=settings.seed)
             )
-    start = np.average([a.volume for a in alignments], axis=0, weights=[a.trust for a in alignments])
-    with reproducible(_CPU, settings.seed, settings.threads):
-        observations = [_observation(s, a, start, grid) for s, a in zip(stacks, alignments, strict=True)]
-        solved = solve(torch.from_numpy(start), observations).numpy()
+    # Where a misplaced stack happens to agree, it agrees by chance, so all of it is left out.
+    used = [pair for pair in zip(stacks, alignments, strict=True) if pair[1].agreement >= MIN_AGREEMENT]
+    solved = start = np.average([a.volume for _, a in used], axis=0, weights=[a.trust for _, a in used])
+    if len(used) > 1:
+        with reproducible(_CPU, settings.seed, settings.threads):
+            solved = solve(
+                torch.from_numpy(start), [_observation(*pair, start, grid) for pair in used]
+            ).numpy()
     voxels = solved * np.float32(first.window.level) + np.float32(first.window.floor)
     image = to_output(voxels, nifti.read_voxels(first.result.image) != 0, grid, plan, first.prepared.lowest)
     return Result(image, _provenance(stacks, alignments, time.perf_counter() - started))
@@ -129,7 +133,7 @@ def _provenance(
         if alignment.agreement < MIN_AGREEMENT:
             warnings.append(
                 f"Motion defeated the registration of {stack.name}: it matches {stacks[0].name} in only "
-                f"{alignment.agreement:.0%} of the anatomy, and was left out elsewhere."
+                f"{alignment.agreement:.0%} of the anatomy, and was left out."
             )
     shared = {key: value for key, value in stacks[0].result.provenance.items() if key not in _PER_STACK}
     total = seconds + sum(record["Timings"]["Total"] for record in records)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,9 @@ class ProfileChoice:
         nominal, fine = self.profile.width, np.linspace(LOG_WIDTHS[0], LOG_WIDTHS[-1], 500)
         evidence = _EVIDENCE * np.interp(fine, LOG_WIDTHS, reading)
         spread, widest = (0.5, 1.45) if self.thickness_source == "spacing" else (0.15, 1.05)
+        estimate = _quantile(fine, evidence, 0.5)
+        if estimate > 1.2 * widest * nominal:  # no profile is so wide: the object has misled the estimator
+            return replace(self, refine=False, estimate=estimate)
         belief = evidence - ((fine - math.log(0.82 * nominal)) / spread) ** 2 / 2
         belief[1:][fine[1:] > math.log(widest * nominal)] = -np.inf  # a smooth object reads as a wide profile
         equivalent = _quantile(fine, belief, _QUANTILE)
@@ -45,9 +48,7 @@ class ProfileChoice:
             power = float(np.interp(equivalent, [0.6, 1.05], [3, 2]))
         width = nominal if self.thickness_source == "flag" else equivalent / gaussian_equivalent(power)
         profile = SliceProfile("estimated", round(min(width, BELIEVABLE[1]), 3), round(power, 2))
-        return ProfileChoice(
-            profile, self.thickness_source, "estimate", False, nominal, _quantile(fine, evidence, 0.5)
-        )
+        return ProfileChoice(profile, self.thickness_source, "estimate", False, nominal, estimate)
 
     def as_json(self, spacing_mm: float) -> dict[str, Any]:
         def mm(width: float | None) -> float | None:

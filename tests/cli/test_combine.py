@@ -40,7 +40,7 @@ def test_a_stack_of_other_anatomy_is_reported_and_does_no_harm(tmp_path):
     result, sidecar = combined(tmp_path, stack(voxels(head_phantom((48, 56, 48), seed=5)), 0))
     assert sidecar["Quality"]["MotionDefeated"]
     assert "Motion defeated the registration of 1.nii" in sidecar["Warnings"][-1]
-    assert CASE.gain(result) > 0
+    assert CASE.gain(result) == pytest.approx(0, abs=0.05)
 
 
 def test_multi_view_combines_only_differently_oriented_stacks_of_one_contrast(tmp_path, capsys):

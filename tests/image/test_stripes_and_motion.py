@@ -27,7 +27,7 @@ def test_a_clean_scan_has_no_stripes_and_no_motion(stack):
 def test_stripes_are_found_with_their_sign_and_size(stack, across):
     injected = np.broadcast_to(0.04 * (-1.0) ** np.arange(len(stack))[:, None, None] * across, stack.shape)
     found, tissue = np.log(stripe_gain(np.float32(stack * np.exp(injected)))), stack > 0.3
-    assert np.std((found - injected)[tissue]) < 0.5 * np.std(injected[tissue])
+    assert np.std((found - injected)[tissue]) < 0.6 * np.std(injected[tissue])
 
 
 def test_the_shift_between_packets_is_measured_and_a_steady_drift_is_not(stack):

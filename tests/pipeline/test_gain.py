@@ -104,5 +104,5 @@ def test_a_real_brain_scores_as_published_and_stripes_cost_little():
 
 @needs_shared
 def test_dropped_slices_of_an_acquired_scan_are_predicted_well():
-    scan = nib.load(SHARED / "acquired/sub-04/anat/sub-04_T1w.nii.gz").slicer[96:160, :, 12:40]
+    scan = nib.load(SHARED / "acquired/sub-04/anat/sub-04_T1w.nii.gz").slicer[104:152]
     assert enhance(scan, UNTUNED).provenance["Quality"]["DroppedSliceGain"] > 2

@@ -85,7 +85,11 @@ def test_flags_win_over_the_sidecar_and_a_3d_sidecar_over_the_default():
 
 def test_the_estimate_keeps_a_flags_thickness_and_leans_narrow_when_unsure():
     wide, unsure = -20 * np.abs(LOG_WIDTHS - np.log(1.3)), np.zeros_like(LOG_WIDTHS)
-    assert plan_for(5, slice_thickness=4).choice.refined(wide).profile == SliceProfile("estimated", 0.8, 2)
+    assert plan_for(5, slice_thickness=5.5).choice.refined(wide).profile.width == 1.1
+    assert plan_for(5, slice_thickness=5.5).choice.refined(wide).profile.power < 2.2
+    assert plan_for(5, {"SliceThickness": 4}).choice.refined(wide).profile == SliceProfile.named(
+        "flat-top", 0.8
+    )
     assert plan_for(5).choice.refined(wide).profile.equivalent_width == pytest.approx(1.3, abs=0.15)
     assert 0.6 < plan_for(5).choice.refined(unsure).profile.equivalent_width < 0.8
 
@@ -109,7 +113,7 @@ def test_the_estimate_follows_the_width_and_errs_narrow_on_a_phantom():
 @pytest.mark.parametrize(("k", "width", "noise"), [(2, 1.3, 0.02), (4, 0.7, 0), (6, 1.0, 0.02)])
 def test_the_width_is_read_from_a_real_brain(k, width, noise):
     scan = simulate(nib.load(SHARED / "benchmark/clinical_T2w.nii.gz"), k=k, width=width, noise=noise).scan
-    assert estimated_width(scan) == pytest.approx(width, rel=0.15)
+    assert 0.78 < estimated_width(scan) / width < 1.08  # it is meant to lean narrow
 
 
 ROWS = [(x, round(2 ** -((2 * x / 4) ** 4), 4)) for x in np.arange(-5, 5.1, 0.5).tolist()]

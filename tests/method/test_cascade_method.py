@@ -28,8 +28,7 @@ def stack_of(slices, k=4):
     ("shape", "from_scratch"),
     [((4, 150, 9), False), ((4, 9, 150), False), ((70, 8, 8), False), ((70, 8, 8), True)],
 )
-def test_tiles_give_the_result_of_the_whole(shape, from_scratch, monkeypatch):
-    monkeypatch.setattr(devices, "fast_dtype", lambda _: torch.float32)
+def test_tiles_give_the_result_of_the_whole(shape, from_scratch):
     settings = Settings(inference_rotations=[0], from_scratch=from_scratch)
     stack = stack_of(torch.rand(shape, generator=torch.Generator().manual_seed(0)))
     whole, limit = build_method(settings, CPU), stack.slices.numel() * 2 // 3

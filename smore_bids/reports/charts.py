@@ -35,7 +35,7 @@ class Chart:
     def of(cls, lines: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> "Chart":
         xs, ys = (np.concatenate(values).tolist() for values in zip(*lines.values(), strict=True))
         points = {name: list(zip(x.tolist(), y.tolist(), strict=True)) for name, (x, y) in lines.items()}
-        return cls(points, Span.of(xs), Span.of(ys))
+        return cls(points, Span.of(xs), Span.of([0.0, *ys]))  # from 0, or noise looks like a trend
 
 
 def training_chart(scan: Scan) -> Chart | None:

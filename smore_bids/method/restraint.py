@@ -14,6 +14,9 @@ from smore_bids.method.interpolation import along, linear
 _ALLOWED = 0.6
 """The most that a correction's local size may be, as a share of the slices' local second difference."""
 
+_BEYOND_CUTOFF = 0.7
+"""The share of the estimate that a 3-D scan keeps. It has no aliasing to show what was cut off."""
+
 
 def noise_variance(slices: Tensor) -> Tensor:
     """From the median of a second difference along all three axes, which smooth anatomy does not pass."""
@@ -33,7 +36,7 @@ def restrained(volume: Tensor, slices: Tensor, acquisition: Acquisition) -> Tens
     """Lean towards B-spline interpolation where the slices change too little to explain the estimate.
 
     Then hold the end slices, which have a neighbour on one side only, to what was acquired, as far as
-    the misfit exceeds the noise. Truncation is known exactly, so all its partitions are held.
+    the misfit exceeds the noise. Truncation is known exactly, so its inner partitions are held instead.
     """
     spline, noise = acquisition.interpolate(slices[None])[0], noise_variance(slices)
     correction, spread = volume.sub_(spline), linear(acquisition.positions, acquisition.slices)
@@ -43,9 +46,15 @@ def restrained(volume: Tensor, slices: Tensor, acquisition: Acquisition) -> Tens
     size = _local_mean(along(spread.mT / acquisition.k, correction.square()[None])[0])
     gate = (_ALLOWED * (activity / (size + 1e-12)).sqrt()).clamp(max=1)
     gate[[0, -1]] *= (acquisition.k - 1.2).clamp(0, 0.8) / 0.8  # at a low k, an end slice is its end sample
-    volume = spline.addcmul_(correction, along(spread, gate[None])[0])
-    misfit = slices - acquisition(volume[None])[0]
+    if acquisition.truncated:
+        gate *= _BEYOND_CUTOFF
+    correction *= along(spread, gate[None])[0]
+    misfit = slices - acquisition(spline[None])[0] - acquisition(correction[None])[0]
     beyond_noise = (1 - noise / (misfit.square().mean((1, 2), keepdim=True) + 1e-12)).clamp(min=0)
     if not acquisition.truncated:
         beyond_noise[1:-1] = 0
-    return volume.add_(acquisition.invert((misfit * beyond_noise)[None])[0])
+    correction += acquisition.invert((misfit * beyond_noise)[None])[0]
+    if acquisition.truncated:  # what lay beyond the slab rings into its ends, and is unknown
+        from_end = acquisition.positions.minimum(acquisition.slices - 1 - acquisition.positions)
+        correction *= (from_end[0, :, None, None] - 0.5).clamp(0, 1)
+    return spline.add_(correction)

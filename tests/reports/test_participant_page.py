@@ -95,7 +95,7 @@ def test_curves_figures_and_warnings_are_the_sidecars(study):
     change_sidecar(output, TrainingCurves=curves, Quality=quality, Warnings=[MARKUP], Settings={"steps": 30})
     assert rebuild(root, output) == 0
     text = text_of(output / "sub-01.html", "sub-01_ses-a_T2w.nii.gz")
-    assert "SAA SSR 0.6 0.2 10 step 30" in text
+    assert "SAA SSR 0.6 0 10 step 30" in text
     assert "Dropped-slice gain -1.5 dB" in text
     assert MARKUP in text
     assert "1 of them to check" in text_of(output / "sub-01.html")

@@ -22,7 +22,7 @@ if __name__ == "__main__":
         result, singles = combine(stacks), []
         for stack, record in zip(stacks, result.provenance["Stacks"], strict=True):
             own = stack.result.image
-            placed = Grid(own.shape, np.linalg.solve(record["Motion"], own.affine))
+            placed = Grid.of(own).before(record["Motion"])
             singles.append(case.gain(regrid(np.asarray(own.dataobj), placed, Grid.of(result.image))))
         table.add(
             preset=preset,

@@ -39,6 +39,10 @@ class Grid:
         origin = (np.array(self.shape) - 1) / 2 - (shape - 1) / 2 / ratios
         return Grid(tuple(shape.tolist()), self.affine @ nib.affines.from_matvec(np.diag(1 / ratios), origin))
 
+    def before(self, motion: np.ndarray) -> "Grid":
+        """Where these voxels lay before a 4x4 `motion` of the world."""
+        return Grid(self.shape, np.linalg.solve(motion, self.affine))
+
     def require_within_limit(self) -> "Grid":
         if (voxels := np.prod(self.shape, dtype=float)) > MAX_OUTPUT_VOXELS or max(self.shape) > 32767:
             raise BadDataError(
@@ -94,6 +98,10 @@ class SliceGeometry:
 
     def from_stack(self, stack: np.ndarray) -> np.ndarray:
         return np.moveaxis(stack, 0, self.axis)
+
+    def before(self, motion: np.ndarray) -> "Grid":
+        """Where these voxels lay before a 4x4 `motion` of the world."""
+        return Grid(self.shape, np.linalg.solve(motion, self.affine))
 
     def require_within_limits(self) -> None:
         if self.slices < 2:

@@ -1,6 +1,7 @@
 """The steps of a job that touch files. They need no torch, and run beside the networks in other processes."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,15 +40,20 @@ def plan_job(job: Job, settings: Settings) -> Plan:
     return make_plan(image, metadata, settings, in_dataset=job.root is not None)
 
 
-def identify(job: Job, settings: Settings) -> dict[str, Any]:
-    digest = sha256(job.source)
-    fingerprint = outputs.fingerprint([(digest, read_metadata(job.source, job.root))], settings)
-    return {"Sources": [job.uri], "InputSHA256": digest, "Fingerprint": fingerprint}
+def identify(jobs: Sequence[Job], settings: Settings) -> dict[str, Any]:
+    """What ties one output to the sources of `jobs`."""
+    inputs = [(sha256(job.source), read_metadata(job.source, job.root)) for job in jobs]
+    digests = [digest for digest, _ in inputs]
+    return {
+        "Sources": [job.uri for job in jobs],
+        "InputSHA256": digests if len(jobs) > 1 else digests[0],
+        "Fingerprint": outputs.fingerprint(inputs, settings),
+    }
 
 
 def load(job: Job, settings: Settings, overwrite: bool) -> Loaded | None:
     """None if the output is up to date."""
-    plan, identity = plan_job(job, settings), identify(job, settings)
+    plan, identity = plan_job(job, settings), identify([job], settings)
     if not overwrite and outputs.is_up_to_date(job.output, identity["Fingerprint"], settings):
         return None
     return Loaded(prepare(nifti.open_image(job.source), plan), identity)

@@ -55,9 +55,6 @@ class Acquisition:
     def __call__(self, volumes: Tensor) -> Tensor:
         return along(self.matrix, volumes)
 
-    def adjoint(self, slices: Tensor) -> Tensor:
-        return along(self.matrix.mT, slices)
-
     def blur(self, volumes: Tensor) -> Tensor:
         """The profile applied at every fine sample: as blurred as the slices, without aliasing."""
         return along(self._weights(torch.arange(self.samples, device=self.k.device)[None]), volumes)

@@ -35,8 +35,7 @@ def _local_mean(values: Tensor) -> Tensor:
 def restrained(volume: Tensor, slices: Tensor, acquisition: Acquisition) -> Tensor:
     """Lean towards B-spline interpolation where the slices change too little to explain the estimate.
 
-    Then hold the end slices, which have a neighbour on one side only, to what was acquired, as far as
-    the misfit exceeds the noise. Truncation is known exactly, so its inner partitions are held instead.
+    Then hold it to what was acquired, as far as the misfit exceeds the noise. `volume` is spent.
     """
     spline, noise = acquisition.interpolate(slices[None])[0], noise_variance(slices)
     correction, spread = volume.sub_(spline), linear(acquisition.positions, acquisition.slices)
@@ -46,15 +45,29 @@ def restrained(volume: Tensor, slices: Tensor, acquisition: Acquisition) -> Tens
     size = _local_mean(along(spread.mT / acquisition.k, correction.square()[None])[0])
     gate = (_ALLOWED * (activity / (size + 1e-12)).sqrt()).clamp(max=1)
     gate[[0, -1]] *= (acquisition.k - 1.2).clamp(0, 0.8) / 0.8  # at a low k, an end slice is its end sample
-    if acquisition.truncated:
-        gate *= _BEYOND_CUTOFF
     correction *= along(spread, gate[None])[0]
-    misfit = slices - acquisition(spline[None])[0] - acquisition(correction[None])[0]
-    beyond_noise = (1 - noise / (misfit.square().mean((1, 2), keepdim=True) + 1e-12)).clamp(min=0)
-    if not acquisition.truncated:
-        beyond_noise[1:-1] = 0
-    correction += acquisition.invert((misfit * beyond_noise)[None])[0]
-    if acquisition.truncated:  # what lay beyond the slab rings into its ends, and is unknown
-        from_end = acquisition.positions.minimum(acquisition.slices - 1 - acquisition.positions)
-        correction *= (from_end[0, :, None, None] - 0.5).clamp(0, 1)
+    hold = _hold_partitions if acquisition.truncated else _hold_end_slices
+    hold(correction, slices - acquisition(spline[None])[0], acquisition, noise)
     return spline.add_(correction)
+
+
+def _misfit_beyond_noise(
+    correction: Tensor, wanted: Tensor, acquisition: Acquisition, noise: Tensor
+) -> Tensor:
+    misfit = wanted - acquisition(correction[None])[0]
+    return misfit * (1 - noise / (misfit.square().mean((1, 2), keepdim=True) + 1e-12)).clamp(min=0)
+
+
+def _hold_end_slices(correction: Tensor, wanted: Tensor, acquisition: Acquisition, noise: Tensor) -> None:
+    """They have a neighbour on one side only. Acquiring the `correction` should give `wanted`."""
+    misfit = _misfit_beyond_noise(correction, wanted, acquisition, noise)
+    misfit[1:-1] = 0
+    correction += acquisition.invert(misfit[None])[0]
+
+
+def _hold_partitions(correction: Tensor, wanted: Tensor, acquisition: Acquisition, noise: Tensor) -> None:
+    """Truncation is known exactly, except at the ends: what lay beyond the slab rings into them."""
+    correction *= _BEYOND_CUTOFF
+    correction += acquisition.invert(_misfit_beyond_noise(correction, wanted, acquisition, noise)[None])[0]
+    from_end = acquisition.positions.minimum(acquisition.slices - 1 - acquisition.positions)
+    correction *= (from_end[0, :, None, None] - 0.5).clamp(0, 1)

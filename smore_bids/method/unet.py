@@ -36,7 +36,8 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
         gain = 1 + self.gain(embedding)[:, :, None, None, None]
-        return self.across(F.relu(self.within(x), inplace=True) * gain).add_(x)
+        # Unlike relu_, clamp_min_ lets autograd change its result in place too.
+        return self.across(self.within(x).clamp_min_(0).mul_(gain)).add_(x)
 
 
 class UNet(nn.Module):

@@ -34,10 +34,6 @@ class Alignment:
     def of_first(cls, volume: np.ndarray) -> "Alignment":
         return cls(np.eye(4), volume, np.ones_like(volume), np.ones_like(volume), 1.0)
 
-    def placed(self, grid: Grid) -> Grid:
-        """A grid of this stack, in the first one's world."""
-        return Grid(grid.shape, np.linalg.solve(self.motion, grid.affine))
-
     def degrees_and_distance(self, grid: Grid) -> tuple[float, float]:
         """How far the subject turned, and how far the centre of `grid` moved."""
         centre = grid.affine @ [*(np.array(grid.shape) - 1) / 2, 1]
@@ -60,7 +56,7 @@ def align(
     near_object = ndimage.maximum_filter(foreground(first), 7)
     inside = regrid_mask(np.ones(other_grid.shape, bool), other_grid, grid)
     motion = rigid_motion(first, moved, near_object & inside, grid, seed)
-    moved, covered = on_first_grid(Grid(other_grid.shape, np.linalg.solve(motion, other_grid.affine)))
+    moved, covered = on_first_grid(other_grid.before(motion))
     soft_first, soft_moved = (ndimage.gaussian_filter(volume * covered, blur) for volume in (first, moved))
     # Each stack had its own N4, so the gain between them varies slowly.
     overall = float(soft_first.sum() / soft_moved.sum())

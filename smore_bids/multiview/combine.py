@@ -87,10 +87,8 @@ def combine(stacks: Sequence[EnhancedStack]) -> Result:
 
 def _observation(stack: EnhancedStack, alignment: Alignment, start: np.ndarray, grid: Grid) -> Observation:
     prepared, geometry = stack.prepared, stack.prepared.plan.geometry
-    acquisition, fine = (
-        acquisition_of(prepared.plan, stack.profile, _CPU),
-        alignment.placed(geometry.fine_grid),
-    )
+    acquisition = acquisition_of(prepared.plan, stack.profile, _CPU)
+    fine = geometry.fine_grid.before(alignment.motion)
 
     def acquired(fine_voxels: np.ndarray) -> torch.Tensor:
         return acquisition(torch.from_numpy(np.ascontiguousarray(geometry.to_stack(fine_voxels)))[None])[0]

@@ -4,13 +4,11 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import nibabel as nib
 
-from smore_bids.bids.sidecars import read_metadata
 from smore_bids.errors import about
-from smore_bids.files import read_json, sha256
+from smore_bids.files import read_json
 from smore_bids.image import nifti
 from smore_bids.jobs import outputs, steps
 from smore_bids.jobs.job import Job, Outcome
@@ -69,15 +67,7 @@ def _combine(
     for job in jobs:
         with about(job.source):
             plans.append(steps.plan_job(job, settings))
-    digests = [sha256(job.source) for job in jobs]
-    inputs = [
-        (digest, read_metadata(job.source, job.root)) for digest, job in zip(digests, jobs, strict=True)
-    ]
-    identity: dict[str, Any] = {
-        "Sources": [job.uri for job in jobs],
-        "InputSHA256": digests,
-        "Fingerprint": outputs.fingerprint(inputs, settings),
-    }
+    identity = steps.identify(jobs, settings)
     if not overwrite and outputs.is_up_to_date(
         output, identity["Fingerprint"], replace(settings, save_checkpoints=False)
     ):

@@ -42,7 +42,7 @@ def _settled_state(job: Job, settings: Settings, overwrite: bool) -> State | Non
         steps.plan_job(job, settings)
         if overwrite or not job.output.exists():
             return None
-        if not outputs.is_up_to_date(job.output, steps.identify(job, settings)["Fingerprint"], settings):
+        if not outputs.is_up_to_date(job.output, steps.identify([job], settings)["Fingerprint"], settings):
             return None
         outcome = Outcome(job, "up to date")
     except Exception as error:

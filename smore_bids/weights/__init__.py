@@ -10,7 +10,6 @@ from safetensors import SafetensorError, safe_open
 from smore_bids.errors import BadDataError, one_line
 from smore_bids.files import require_file
 
-NETWORKS = ("saa", "ssr", "width", "paper_saa", "paper_ssr", "edsr")
 MAX_BYTES = 1_000_000_000
 
 

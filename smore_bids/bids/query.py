@@ -32,7 +32,9 @@ def find_images(root: Path, selection: Selection) -> list[Path]:
     labels = [label.rstrip("/").removeprefix("sub-") for label in selection.participants]
     if absent := [label for label in labels if not (root / f"sub-{label}").is_dir()]:
         raise NothingSelectedError(f"{root}: has no participant {', '.join(absent)}")
-    layout = _index(root, labels)
+    # pybids looks at every entry of the folder that it is given, which one participant's job must not pay.
+    top = root / f"sub-{labels[0]}" if len(labels) == 1 else root
+    layout = _index(top, "" if top != root else f"/sub-({'|'.join(map(re.escape, labels)) or '[^/]+'})")
     found = {
         Path(path)
         for query in _queries(selection.filter_file, set(layout.entities))
@@ -48,17 +50,16 @@ def find_images(root: Path, selection: Selection) -> list[Path]:
     )
     if not found:
         raise NothingSelectedError(f"{root}: the labels and filters select no image in an anat folder")
-    return sorted(root / path.relative_to(layout.root) for path in found)
+    return sorted(top / path.relative_to(layout.root) for path in found)
 
 
-def _index(root: Path, labels: Sequence[str]) -> BIDSLayout:
-    """Only the chosen participants' anat folders, and no sidecar: a broken one must harm no other scan."""
-    subjects = "|".join(map(re.escape, labels)) or "[^/]+"
-    wanted = rf"/sub-({subjects})(/ses-[^/]+)?(/anat(/sub-[^/]+\.nii(\.gz)?)?)?$"
+def _index(top: Path, participants: str) -> BIDSLayout:
+    """The anat folders below a pattern of folders, and no sidecar: a broken one must harm no other scan."""
+    wanted = rf"{participants}(/ses-[^/]+)?(/anat(/sub-[^/]+\.nii(\.gz)?)?)?$"
     indexer = BIDSLayoutIndexer(
         validate=False, index_metadata=False, ignore=[re.compile(rf"^(?!{wanted})/[^.]|/\.[^/]")]
     )
-    return BIDSLayout(root, validate=False, config=["bids", "derivatives"], indexer=indexer)
+    return BIDSLayout(top, validate=False, config=["bids", "derivatives"], indexer=indexer)
 
 
 def _queries(path: Path | None, entities: set[str]) -> list[dict[str, Any]]:

@@ -1,4 +1,5 @@
 import json
+import os
 import random
 from pathlib import Path
 
@@ -59,6 +60,20 @@ def found(root, filters=None, **selection):
 )
 def test_labels_and_filters_select(root, selection, expected):
     assert found(root, **selection) == expected
+
+
+def test_one_participant_is_found_without_listing_the_others(root, monkeypatch):
+    listed, scandir = [], os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: listed.append(Path(path)) or scandir(path))
+    assert found(root, participants=["10"]) == [3, 4]
+    assert root / "sub-10" in listed
+    assert root not in listed
+
+
+def test_a_participant_folder_may_be_a_link_to_a_folder_of_another_name(root, tmp_path):
+    (root / "sub-10").rename(tmp_path / "store")
+    (root / "sub-10").symlink_to(tmp_path / "store")
+    assert find_images(root, Selection(["10"], ["b"])) == [anat_path(root, NAMES[4])]
 
 
 @pytest.mark.parametrize(

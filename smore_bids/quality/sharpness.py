@@ -1,8 +1,9 @@
 """S3, a measure of sharpness that needs no reference (Vu, Phan and Chandler 2012)."""
 
 import itertools
+import os
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -29,7 +30,7 @@ def _ring_means() -> np.ndarray:
         np.add.at(
             matrix, (mirror * row % _BLOCK, mirror * column, radius - 1), row_weight * column_weight / 360
         )
-    return matrix.reshape(-1, 16)
+    return matrix.reshape(-1, 16).astype(np.float32)
 
 
 def _padded(image: np.ndarray, width: int) -> np.ndarray:
@@ -61,27 +62,28 @@ def spectral_map(image: np.ndarray) -> np.ndarray:
     contrast = _over_sub_blocks(luminance, np.maximum) - _over_sub_blocks(luminance, np.minimum)
     visible = (np.where(mean > 127.5, 255 - mean, mean) > 2) & (contrast > 5)
     gate = sliding_window_view(visible, (7, 7))[::2, ::2][: len(blocks), : blocks.shape[1]].max((2, 3))
-    taper = np.hanning(_BLOCK + 2)[1:-1]
+    taper = np.hanning(_BLOCK + 2)[1:-1].astype(image.dtype)
     magnitude = np.abs(fft.rfft2(blocks[gate] * np.outer(taper, taper)))
     magnitude[:, 0, 0] = (magnitude[:, 1, 0] + magnitude[:, 0, 1]) / 2
     log_radius = np.log(np.arange(1, 17)) - np.log(np.arange(1, 17)).mean()
     rings = magnitude.reshape(-1, len(_ring_means())) @ _ring_means()
     alpha = -np.log(rings) @ log_radius / (log_radius @ log_radius)
-    cells = np.zeros(gate.shape)
+    cells = np.zeros(gate.shape, image.dtype)
     cells[gate] = 1 / (1 + np.exp(3 * (alpha - 2)))
     return _spread(cells, _CELL // 2, image.shape)
 
 
 def spatial_map(image: np.ndarray) -> np.ndarray:
     """S2: the largest total variation of a 2x2 window in each block."""
-    maps = []
-    for width in (_CELL, _CELL // 2):
-        padded = _padded(image, width)
-        rows, columns = ((size - 1) // _CELL for size in padded.shape)
-        blocks = padded[: rows * _CELL, : columns * _CELL].reshape(rows, _CELL, columns, _CELL)
-        corners = [blocks[:, i : i + _CELL - 1, :, j : j + _CELL - 1] for i in (0, 1) for j in (0, 1)]
-        variation = np.sum([np.abs(a - b) for a, b in itertools.combinations(corners, 2)], axis=0)
-        maps.append(_spread(variation.max((1, 3)) / 255 / 4, width, image.shape))
+    padded, maps = _padded(image, _CELL), []
+    corners = [padded[:-1, :-1], padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]]
+    variation = reduce(np.add, (np.abs(a - b) for a, b in itertools.combinations(corners, 2))) / 255 / 4
+    for margin in (0, _CELL // 2):
+        cells = variation[margin : -margin or None, margin : -margin or None]
+        for _ in range(2):  # a block's last window would reach into the next block
+            end = len(cells) // _CELL * _CELL
+            cells = reduce(np.maximum, (cells[i:end:_CELL] for i in range(_CELL - 1))).T
+        maps.append(_spread(cells, _CELL - margin, image.shape))
     return np.maximum(*maps)
 
 
@@ -99,8 +101,8 @@ def volume_s3(volume: np.ndarray, window: Window) -> list[float]:
     normalised = window.normalise(volume).clip(0, 1)
 
     def index(plane: np.ndarray) -> float:
-        return s3_index(np.multiply(plane, 255, dtype=float)) if foreground(plane).mean() >= 0.01 else np.nan
+        return s3_index(np.multiply(plane, 255, order="C")) if foreground(plane).mean() >= 0.01 else np.nan
 
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
         indices = [np.fromiter(pool.map(index, np.moveaxis(normalised, axis, 0)), float) for axis in range(3)]
     return [float(np.nanmean(values)) if np.isfinite(values).any() else 0.0 for values in indices]

@@ -29,8 +29,9 @@ _TWELVE = tuple(15.0 * n for n in range(12))
 _QUARTERS = (0.0, 90.0, 180.0, 270.0)
 
 PRESETS = {
-    "fast": Recipe("cascade", 30, 2, 32, 3e-4, _TWELVE, _QUARTERS[:2]),
-    "standard": Recipe("cascade", 300, 2, 32, 2e-4, _TWELVE, _QUARTERS * 2),
+    "fast": Recipe("cascade", 4, 2, 32, 2e-4, _TWELVE, _QUARTERS[:1]),
+    "standard": Recipe("cascade", 180, 2, 32, 2e-4, _TWELVE, _QUARTERS),
+    "best": Recipe("cascade", 300, 4, 32, 2.5e-4, _TWELVE, _QUARTERS * 4),
     "paper": Recipe("paper", 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
     "edsr": Recipe("edsr", 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
     "bspline": Recipe("bspline"),
@@ -39,6 +40,7 @@ PRESETS = {
 _FROM_SCRATCH: dict[str, dict[str, Any]] = {
     "fast": {"steps": 150, "batch_size": 16, "patch_size": 32, "learning_rate": 3e-3},
     "standard": {"steps": 1000, "batch_size": 24, "patch_size": 32, "learning_rate": 3e-3},
+    "best": {"steps": 2000, "batch_size": 24, "patch_size": 32, "learning_rate": 3e-3},
     "paper": {"steps": 1500, "learning_rate": 2e-3},
     "edsr": {"steps": 1500, "learning_rate": 2e-3},
 }
@@ -65,7 +67,7 @@ class Settings:
     preset: str = _choice(
         "standard",
         tuple(PRESETS),
-        "fast and standard are the default method at two lengths; paper is SMORE as published; "
+        "fast, standard and best are the default method at three lengths; paper is SMORE as published; "
         "edsr and bspline are the paper's baselines",
     )
     device: str = _setting("auto", values.device, "DEVICE", "auto, cpu, cuda or cuda:N")
@@ -113,7 +115,7 @@ class Settings:
         None, values.angles, "DEG,DEG", "in-plane directions that training degrades"
     )
     inference_rotations: tuple[float, ...] | None = _setting(
-        None, values.angles, "DEG,DEG", "one estimate for each; fast and standard take multiples of 90"
+        None, values.angles, "DEG,DEG", "one estimate for each; the default method takes multiples of 90"
     )
     fba_exponent: float | None = _setting(
         None,

@@ -44,6 +44,7 @@ def run_jobs(
         choose_device(settings.device)
         clerk = ThreadPoolExecutor(1)
         stack.callback(clerk.shutdown, cancel_futures=True)
+        writer.submit(steps.warm_up)  # while this process waits for the first scan anyway
         pending: list[Future[Outcome]] = []
         for index, job in enumerate(jobs):
             loaded = _attempt(job, loading.result)
@@ -55,7 +56,6 @@ def run_jobs(
             logger.info(
                 "%s (%d of %d): %s", job.source.name, index + 1, len(jobs), loaded.prepared.plan.describe()
             )
-            clerk.submit(writer.submit, int)  # start it now, so that it is ready when the scan is
             with progress_bar(job.source.name) as advance:
                 reconstruction = _attempt(job, reconstruct, loaded.prepared, advance)
             yield from map(Future.result, pending)  # so that only one volume ever waits to be written

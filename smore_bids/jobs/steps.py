@@ -59,6 +59,10 @@ def load(job: Job, settings: Settings, overwrite: bool) -> Loaded | None:
     return Loaded(prepare(nifti.open_image(job.source), plan), identity)
 
 
+def warm_up() -> None:
+    """Nothing, but a process that is asked to run it starts and loads this module's libraries."""
+
+
 def store(job: Job, loaded: Loaded, reconstruction: Reconstruction) -> dict[str, Any]:
     """Returns the sidecar."""
     result = finish(loaded.prepared, reconstruction)

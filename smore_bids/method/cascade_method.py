@@ -19,7 +19,7 @@ from smore_bids.method.unet import STRIDE, SUB_SLICES
 from smore_bids.method.views import View, views
 from smore_bids.settings import Recipe
 
-_PATCH_SLICES = 12
+PATCH_SLICES = 12
 
 
 class CascadeMethod:
@@ -31,8 +31,8 @@ class CascadeMethod:
         self._views = views(recipe.inference_rotations)
         self.networks: dict[str, nn.Module] = {"SAA": self._cascade.saa, "SSR": self._cascade.ssr}
 
-    def flips(self) -> list[list[str]]:
-        return [view.flips for view in self._views]
+    def variations(self) -> list[tuple[list[str], float]]:
+        return [(view.flips, view.zoom) for view in self._views]
 
     def fine_tune(self, stack: Stack, advance: Advance) -> dict[str, list[float]]:
         """Take the estimate as truth, degrade it along directions acquired sharp, and learn to undo that."""
@@ -42,13 +42,13 @@ class CascadeMethod:
             truth = stack.slices
         else:
             # A short run sees little of the scan, so only that much of it is estimated.
-            extent = max(math.isqrt(recipe.steps * count * side**2 // 5), 96)
+            extent = max(math.isqrt(recipe.steps * count * side**2 // 10), 48)
             truth = self.estimate(stack.centre(extent, extent), self._views[:1], lambda _: None)
         sampler, draw_axes = PatchSampler([truth.clamp(-1, 4)]), stack.patch_steps(recipe)
         _, known = as_pretrained(stack.slices[None], stack.acquisition)
         part = known.every(interleaves(known))
         k = part.k.item()
-        part = replace(part, slices=_PATCH_SLICES, samples=math.ceil((_PATCH_SLICES + 2) * k))
+        part = replace(part, slices=PATCH_SLICES, samples=math.ceil((PATCH_SLICES + 2) * k))
         lengths = torch.tensor([1.0, *stack.pixel], device=device)[:, None]
 
         def loss() -> Tensor:
@@ -73,8 +73,9 @@ class CascadeMethod:
             part, geometry = slices[:, start::step], acquisition.every(step, start)
             correction = part.new_zeros(1, SUB_SLICES, *part.shape[1:])
             for view in chosen:
+                zoomed = replace(geometry, k=geometry.k * view.zoom)
                 seen = self._correction(
-                    view.apply(part[..., *box]), geometry, lambda done: advance(done * share)
+                    view.apply(part[..., *box]), zoomed, lambda done: advance(done * share)
                 )
                 correction[..., *box].add_(view.undo(seen), alpha=1 / len(chosen))
             volume.add_(render(part, correction, geometry), alpha=1 / step)

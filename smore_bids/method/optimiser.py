@@ -53,7 +53,8 @@ class Optimiser:
 
     def _adam(self, gradient: Tensor) -> None:
         steps = self.state["steps"].add_(1)
-        mean = self.state["mean"].lerp_(gradient, 0.1) / (1 - 0.9**steps)
+        # The mean keeps its bias towards 0: full-sized first steps would throw trained weights off.
+        mean = self.state["mean"].lerp_(gradient, 0.1)
         square = self.state["square"].lerp_(gradient.square(), 0.01) / (1 - 0.99**steps)
         update = self.rate * mean / (square.sqrt() + 1e-8)
         for weight, part in zip(self._rest, update.split([w.numel() for w in self._rest]), strict=True):

@@ -18,7 +18,7 @@ class BSplineMethod:
     def __init__(self) -> None:
         self.networks: dict[str, nn.Module] = {}
 
-    def flips(self) -> list[list[str]]:
+    def variations(self) -> list[tuple[list[str], float]]:
         return []
 
     def fine_tune(self, stack: Stack, advance: Advance) -> dict[str, list[float]]:
@@ -38,8 +38,8 @@ class PaperMethod:
         self._recipe, self._tasks = recipe, tasks
         self.networks: dict[str, nn.Module] = {role: EDSR() for role in tasks}
 
-    def flips(self) -> list[list[str]]:
-        return [[] for _ in self._recipe.inference_rotations]
+    def variations(self) -> list[tuple[list[str], float]]:
+        return [([], 1.0) for _ in self._recipe.inference_rotations]
 
     def fine_tune(self, stack: Stack, advance: Advance) -> dict[str, list[float]]:
         recipe, k = self._recipe, stack.acquisition.k.item()

@@ -69,8 +69,8 @@ class Method(Protocol):
 
     def predict(self, stack: Stack, advance: Advance) -> Tensor: ...
 
-    def flips(self) -> list[list[str]]:
-        """For each inference rotation, the directions that are also reversed."""
+    def variations(self) -> list[tuple[list[str], float]]:
+        """For each inference rotation, the directions that are also reversed, and the in-plane zoom."""
 
 
 def training_curve(

@@ -1,9 +1,13 @@
-"""Turned and flipped copies of a stack, whose estimates are averaged."""
+"""Turned, flipped and magnified copies of a stack, whose estimates are averaged."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torch import Tensor
+
+from smore_bids.method.interpolation import band_limited
+
+_ZOOM = 1.2
 
 
 @dataclass(frozen=True)
@@ -11,6 +15,7 @@ class View:
     quarter_turns: int
     through_plane: bool
     in_plane: bool
+    zoom: float
 
     @property
     def flips(self) -> list[str]:
@@ -18,19 +23,34 @@ class View:
 
     def apply(self, slices: Tensor) -> Tensor:
         """On (..., z, h, w)."""
-        return slices.flip([-3] * self.through_plane + [-1] * self.in_plane).rot90(
-            self.quarter_turns, (-2, -1)
-        )
+        zoomed = _resized(slices, [round(size * self.zoom) for size in slices.shape[-2:]])
+        flipped = zoomed.flip([-3] * self.through_plane + [-1] * self.in_plane)
+        return flipped.rot90(self.quarter_turns, (-2, -1))
 
     def undo(self, sub_slices: Tensor) -> Tensor:
         """On (..., sub-slices, z, h, w). Reversing the slices also reversed the order within each."""
         turned = sub_slices.rot90(-self.quarter_turns, (-2, -1))
-        return turned.flip([-4, -3] * self.through_plane + [-1] * self.in_plane)
+        flipped = turned.flip([-4, -3] * self.through_plane + [-1] * self.in_plane)
+        return _resized(flipped, [round(size / self.zoom) for size in flipped.shape[-2:]])
+
+
+def _resized(planes: Tensor, shape: list[int]) -> Tensor:
+    if list(planes.shape[-2:]) == shape:
+        return planes
+    rows, columns = (band_limited(planes.shape[axis], shape[axis], planes.device) for axis in (-2, -1))
+    return rows @ planes.float() @ columns.T
 
 
 def views(rotations: Sequence[float]) -> list[View]:
-    """Every other view reverses the slices, and every other four are mirrored, so that few differ much."""
+    """Every other view reverses the slices, every other four are mirrored and every other eight magnified,
+    so that even a few differ much.
+    """
     return [
-        View(round(degrees / 90), through_plane=(i + i // 4) % 2 == 1, in_plane=i // 4 % 2 == 1)
+        View(
+            round(degrees / 90),
+            through_plane=(i + i // 4 + i // 8) % 2 == 1,
+            in_plane=i // 4 % 2 == 1,
+            zoom=_ZOOM if i // 8 % 2 else 1.0,
+        )
         for i, degrees in enumerate(rotations)
     ]

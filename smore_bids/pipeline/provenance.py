@@ -59,7 +59,8 @@ def provenance(
         "TrainingRotations": list(recipe.training_rotations if recipe.steps else ()),
         "TrainingFlips": "each patch axis, at random" if recipe.steps else "none",
         "InferenceRotations": list(recipe.inference_rotations),
-        "InferenceFlips": reconstruction.flips,
+        "InferenceFlips": [flips for flips, _ in reconstruction.variations],
+        "InferenceZooms": [zoom for _, zoom in reconstruction.variations],
         "Checkpoints": {
             role: {
                 "Pretrained": hashes.get(name),

@@ -12,7 +12,7 @@ from smore_bids import weights
 from smore_bids.errors import BadDataError
 from smore_bids.method import checks
 from smore_bids.method.acquisition import Acquisition
-from smore_bids.method.cascade_method import CascadeMethod
+from smore_bids.method.cascade_method import PATCH_SLICES, CascadeMethod
 from smore_bids.method.device import choose_device, device_name, fast_dtype, reproducible
 from smore_bids.method.paper_method import BSplineMethod, PaperMethod
 from smore_bids.method.stack import Advance, Method, Stack
@@ -82,7 +82,7 @@ def reconstruct(prepared: Prepared, advance: Advance = lambda _: None) -> Recons
     return Reconstruction(
         volume=volume.cpu().numpy(),
         choice=choice,
-        flips=method.flips(),
+        variations=method.variations(),
         curves=curves,
         checkpoints={
             role: serialise(prefixed(name, method.networks[role].state_dict()))
@@ -132,7 +132,7 @@ def _share_of_tuning(stack: Stack, settings: Settings) -> float:
     recipe, voxels = settings.recipe, stack.within(*stack.object_box()).slices.numel()
     patch = recipe.patch_size**2
     if recipe.method == "cascade":
-        patch = 12 * (recipe.patch_size if settings.from_scratch else patch)
+        patch = PATCH_SLICES * (recipe.patch_size if settings.from_scratch else patch)
     else:
         voxels = round(voxels * stack.acquisition.k.item())
     tuning = 4 * recipe.steps * recipe.batch_size * patch

@@ -14,7 +14,7 @@ class Reconstruction:
 
     volume: np.ndarray
     choice: ProfileChoice
-    flips: list[list[str]]
+    variations: list[tuple[list[str], float]]
     curves: dict[str, list[float]]
     checkpoints: dict[str, bytes]
     quality: dict[str, Any]

@@ -61,6 +61,21 @@ def test_eight_views_differ_and_each_is_undone():
         assert torch.equal(view.undo(as_sub_slices(view.apply(fine))), as_sub_slices(fine))
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_magnified_view_samples_the_same_cosine_and_is_undone(seed):
+    generator, view = torch.manual_seed(seed), views([0] * 10)[9]
+    height, width = torch.randint(8, 200, (2,), generator=generator).tolist()
+
+    def wave(*shape):
+        rows, columns = (torch.cos(torch.pi * 5 * (torch.arange(n) + 0.5) / n) for n in shape)
+        return (1 + torch.outer(rows, columns))[None, None]
+
+    magnified = view.apply(wave(height, width))
+    torch.testing.assert_close(magnified, wave(round(1.2 * height), round(1.2 * width)), atol=2e-4, rtol=0)
+    noise = torch.randn(1, 1, height, width, generator=generator)
+    torch.testing.assert_close(view.undo(view.apply(noise)), noise, atol=1e-3, rtol=0)
+
+
 def test_bfloat16_stays_close_to_float32(monkeypatch):
     stack = stack_of(torch.from_numpy(voxels(small_case().scan)).movedim(2, 0)[:6, 8:24, 8:24] / 1000)
     results = []

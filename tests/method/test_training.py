@@ -55,12 +55,13 @@ def test_a_pre_training_step_needs_nothing_from_the_host(name):
     assert 0 < CapturableTrainer(network, loss, rate=1e-3, steps=1).step() < 100
 
 
-def test_small_layers_follow_torchs_adam():
+def test_small_layers_follow_torchs_adam_with_a_warm_up():
     ours, theirs = nn.Linear(3, 2), nn.Linear(3, 2)
     theirs.load_state_dict(ours.state_dict())
     optimiser, adam = Optimiser(ours), torch.optim.Adam(theirs.parameters(), 0.01, (0.9, 0.99))
     optimiser.rate.fill_(0.01)
-    for x in torch.randn(5, 4, 3, generator=torch.Generator().manual_seed(0)):
+    for step, x in enumerate(torch.randn(5, 4, 3, generator=torch.Generator().manual_seed(0)), 1):
+        adam.param_groups[0]["lr"] = 0.01 * (1 - 0.9**step)
         optimiser.step(ours(x).square().sum())
         adam.zero_grad()
         theirs(x).square().sum().backward()

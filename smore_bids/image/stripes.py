@@ -46,7 +46,8 @@ def stripe_gain(stack: np.ndarray) -> np.ndarray | None:
     by_chance = [amplitudes(frequency) for frequency in _NEARBY]
     for part, margin in enumerate((6, 2.5)):
         chance = np.mean([power(nearby[part]) for nearby in by_chance])
-        if power(found[part]) > max(margin * chance, 0.003**2):
+        stands_out = power(found[part]) > max(margin * chance, 0.003**2)
+        if stands_out and (part or _slices_agree(bend * (-1.0) ** z, weight)):
             field += fitted[part].real
     if not field.any():
         return None
@@ -54,6 +55,13 @@ def stripe_gain(stack: np.ndarray) -> np.ndarray | None:
     log_gain = stretch(field.astype(np.float32), [np.arange(len(stack)) - 2.0, *positions])
     log_gain[1::2] *= -1
     return np.exp(log_gain, out=log_gain)
+
+
+def _slices_agree(alternation: np.ndarray, weight: np.ndarray) -> bool:
+    """Whether its mean is over 4.5 standard errors. Anatomy that alternates does so in a few slices only."""
+    mean = np.average(alternation, weights=weight)
+    departures = ((alternation - mean) * weight).sum((1, 2))
+    return bool(abs(mean) * weight.sum() > 4.5 * np.linalg.norm(departures))
 
 
 def _block_medians(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

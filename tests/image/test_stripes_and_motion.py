@@ -6,6 +6,7 @@ from scipy import ndimage
 from smore_bids.image.intensity import Window
 from smore_bids.image.motion import packet_shift
 from smore_bids.image.stripes import stripe_gain
+from smore_bids.quality.simulation import simulate
 from tests.support import SHARED, needs_shared, small_case, voxels
 
 
@@ -33,6 +34,15 @@ def test_stripes_are_found_with_their_sign_and_size(stack, across):
 def test_the_shift_between_packets_is_measured_and_a_steady_drift_is_not(stack):
     moved = [ndimage.shift(s, (1.2 * (i % 2) + 0.3 * i - 4, -0.6 * (i % 2))) for i, s in enumerate(stack)]
     np.testing.assert_allclose(packet_shift(np.array(moved)), [1.2, -0.6], atol=0.15)
+
+
+@needs_shared
+@pytest.mark.parametrize("axis", range(3))
+def test_anatomy_that_happens_to_alternate_is_not_taken_for_stripes(axis):
+    brain = nib.load(SHARED / "benchmark/ms19_FLAIR.nii.gz")
+    for profile in ("gaussian", "flat-top", "bloch"):
+        slices = voxels(simulate(brain, k=6, axis=axis, profile=profile).scan)
+        assert stripe_gain(np.moveaxis(Window.of(slices).normalise(slices), axis, 0)) is None
 
 
 @needs_shared

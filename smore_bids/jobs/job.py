@@ -1,6 +1,6 @@
 """One scan to enhance, and what came of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -28,6 +28,11 @@ class Job:
         """The name of the scan's top folder in its dataset, such as sub-01."""
         assert self.root is not None
         return self.source.relative_to(self.root).parts[0]
+
+    def combined_into(self, output: Path) -> "Job":
+        """The job of a multi-view volume beside this scan's output. It goes by its own name."""
+        status = self.status and self.status.with_name(f"{output.name}.json")
+        return replace(self, source=self.source.with_name(output.name), output=output, status=status)
 
 
 @dataclass(frozen=True)

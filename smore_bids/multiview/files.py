@@ -44,15 +44,14 @@ def combine_groups(outcomes: Sequence[Outcome], settings: Settings, *, overwrite
         logger.warning("No session has differently oriented stacks of one contrast, so none were combined")
     for output, jobs in oriented.items():
         jobs.sort(key=lambda job: read_json(nifti.sidecar_of(job.output))["Quality"]["PacketShift"] or 0)
-        combined = replace(jobs[0], output=output, status=None)
+        outcome = Outcome(jobs[0].combined_into(output), "done")
         try:
             _combine(jobs, output, settings, saved, overwrite)
         except Exception as error:
-            failure = steps.outcome_of(combined, error)
-            logger.error("%s: failed: %s", output, failure.message)
-            yield failure
-        else:
-            yield Outcome(combined, "done")
+            outcome = steps.outcome_of(outcome.job, error)
+            logger.error("%s: failed: %s", output, outcome.message)
+        steps.record_status(outcome)
+        yield outcome
 
 
 def _combine(

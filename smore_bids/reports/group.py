@@ -52,7 +52,7 @@ def write_group(output: Path, jobs: Sequence[Job]) -> None:
         metrics=METRICS,
         span=Span.of,
         rule=(protocols.MIN_SCANS, protocols.OUTLIER_SCORE),
-        methods=methods_text(done, len(combined)),
+        methods=methods_text(done, count_states(combined)["done"]),
     )
     with exclusive(output / "group_", output / "logs"), Staging() as staging:
         staging.add(output / "group_metrics.tsv", tsv(rows).encode(errors="backslashreplace"))

@@ -41,7 +41,7 @@ def write_page(output: Path, jobs: Sequence[Job], *, redraw: bool = False) -> bo
                 changes=protocols.changes(done),
                 metrics=METRICS,
                 combined=combined,
-                methods=methods_text(done, len(combined)),
+                methods=methods_text(done, count_states(combined)["done"]),
             )
             if not path.exists() or path.read_bytes() != page:
                 write_bytes(path, page)

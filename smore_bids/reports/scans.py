@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from smore_bids.jobs.job import Job
 from smore_bids.jobs.outputs import finished_sidecar
 
 STATES = ("done", "failed", "never ran", "skipped")
+_MULTI_VIEW = "sub-*_desc-*[sS]moreMultiview_*.nii.gz"
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,14 +83,24 @@ def count_states(scans: Iterable[Scan]) -> dict[str, int]:
 
 
 def multi_view_volumes(scans: Iterable[Scan]) -> list[Scan]:
-    """The volumes beside these scans' outputs that combine several stacks. They go by their own names."""
+    """The volumes beside these scans' outputs that combine several stacks, and those that failed to."""
     found = []
     for folder, job in {scan.job.output.parent: scan.job for scan in scans}.items():
-        for path in sorted(folder.glob("sub-*_desc-*[sS]moreMultiview_*.nii.gz")):
-            try:
-                sidecar = read_json(nifti.sidecar_of(path))
-            except SmoreError as error:
-                sidecar = {"Warnings": [one_line(error)]}
-            named = replace(job, source=job.source.with_name(path.name), output=path)
-            found.append(Scan(named, "done", sidecar=sidecar))
+        notes = job.status.parent.glob(f"{_MULTI_VIEW}.json") if job.status else ()
+        session = Name.of(job.source).entities.get(
+            "ses"
+        )  # a participant's sessions share one folder of notes
+        failed = {note.stem for note in notes if Name.of(note).entities.get("ses") == session}
+        names = {path.name for path in folder.glob(_MULTI_VIEW)} | failed
+        found += [_read_multi_view(job.combined_into(folder / name)) for name in sorted(names)]
     return found
+
+
+def _read_multi_view(job: Job) -> Scan:
+    try:
+        if job.status and job.status.exists():
+            failure = f"The stacks were not combined: {read_json(job.status).get('Reason')}"
+            return Scan(job, "failed", sidecar={"Warnings": [failure]})
+        return Scan(job, "done", sidecar=read_json(nifti.sidecar_of(job.output)))
+    except SmoreError as error:
+        return Scan(job, "done", sidecar={"Warnings": [one_line(error)]})

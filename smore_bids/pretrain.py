@@ -60,7 +60,7 @@ def _resumed(path: Path, plan: dict[str, Any]) -> dict[str, Stage]:
     weights.networks_in(path)
     with safetensors.safe_open(path, "pt") as file:
         record = json.loads(file.metadata()["smore"])
-    if record["Plan"] != plan:
+    if record["Plan"] | {"Version": __version__} != plan:
         raise UsageError(f"{path}: is from a run with other data or settings; delete it to start afresh")
     tensors = safetensors.torch.load_file(path)
     return {

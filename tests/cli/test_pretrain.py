@@ -33,7 +33,9 @@ def test_an_interrupted_run_resumes_to_the_same_weights(folder, tmp_path, monkey
         write(path, content)
 
     monkeypatch.setattr(pretrain, "write_bytes", interrupt_the_fifth_save)
-    assert smore("pretrain", folder, "-o", resumed, *FLAGS) == 130
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(pretrain, "__version__", "0.1.0")
+        assert smore("pretrain", folder, "-o", resumed, *FLAGS) == 130
     assert smore("pretrain", folder, "-o", resumed, *FLAGS, "--seed", "1") == 64
     assert smore("pretrain", folder, "-o", resumed, *FLAGS) == 0
     assert len(saves) == 5 + 2 + 1

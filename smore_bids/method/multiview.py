@@ -10,7 +10,7 @@ from torch import Tensor
 from smore_bids.method.acquisition import Acquisition
 
 PRIOR, SMOOTHNESS, EDGE = 0.04, 5e-5, 0.03
-_ITERATIONS = 12
+_ITERATIONS = 8
 
 
 @dataclass(frozen=True)
@@ -29,40 +29,56 @@ class Observation:
     def grid(self, shape: Sequence[int]) -> Tensor:
         """The fine samples' positions in a volume of `shape`, as `grid_sample` takes them."""
         sizes = (self.acquisition.samples, *self.residual.shape[1:])
-        indices = torch.stack(torch.meshgrid(*(torch.arange(n).float() for n in sizes), indexing="ij"), -1)
-        points = indices @ self.placement[:, :3].T + self.placement[:, 3]
-        return ((2 * points + 1) / torch.tensor(shape) - 1).flip(-1)[None]
+        *steps, origin = (2 * self.placement.T / torch.tensor(shape)).flip(-1)
+        z, y, x = (torch.arange(size)[:, None] * step for size, step in zip(sizes, steps, strict=True))
+        return (origin + 1 / torch.tensor(shape).flip(0) - 1 + z[:, None, None] + y[:, None] + x)[None]
+
+    def pull(self, change: Tensor, grid: Tensor, wanted: Tensor | float) -> Tensor:
+        """k A^T trust (A change - wanted): half the gradient of this stack's misfit."""
+        with torch.enable_grad():
+            change = change.detach().requires_grad_()
+            moved = F.grid_sample(change[None, None], grid, padding_mode="border", align_corners=False)
+            slices = self.acquisition(moved[0])[0]
+        return torch.autograd.grad(slices, change, self.acquisition.k * self.trust * (slices - wanted))[0]
 
 
+def _stiffness(volume: Tensor) -> Tensor:
+    """The weights of the quadratic penalty on the gradient that touches the edge-preserving one here."""
+    squares = torch.full_like(volume, EDGE**2)
+    for axis, size in enumerate(volume.shape):
+        squares.narrow(axis, 0, size - 1).add_(volume.diff(dim=axis).square_())
+    return squares.rsqrt_().mul_(SMOOTHNESS / EDGE / 2)
+
+
+def _add_tension(total: Tensor, volume: Tensor, stiffness: Tensor) -> Tensor:
+    """total += D^T stiffness D volume, with D the forward differences."""
+    for axis, size in enumerate(volume.shape):
+        tension = volume.diff(dim=axis).mul_(stiffness.narrow(axis, 0, size - 1))
+        total.narrow(axis, 0, size - 1).sub_(tension)
+        total.narrow(axis, 1, size - 1).add_(tension)
+    return total
+
+
+@torch.no_grad()
 def solve(start: Tensor, observations: Sequence[Observation]) -> Tensor:
     """Minimise sum_s k_s |y_s - A_s x|^2 + PRIOR |x - start|^2 + SMOOTHNESS sum phi(|grad x| / EDGE).
 
-    phi(t) = sqrt(1 + t^2) preserves edges. The unknown is the small change x - start, so the blur of
-    resampling it linearly does not matter.
+    phi(t) = sqrt(1 + t^2) preserves edges. Taking the edges from `start` makes the problem linear, for
+    conjugate gradients. The unknown is the small change x - start, so the blur of resampling it
+    linearly does not matter.
     """
-    grids = [observation.grid(start.shape) for observation in observations]
-    change = torch.zeros_like(start, requires_grad=True)
-    optimiser = torch.optim.LBFGS(
-        [change], max_iter=_ITERATIONS, history_size=5, tolerance_change=0, line_search_fn="strong_wolfe"
-    )
-
-    def objective() -> Tensor:
-        change.grad = None
-        x = start + change
-        a, b, c = (x.diff(dim=axis, append=x.narrow(axis, -1, 1)) / EDGE for axis in range(3))
-        total = PRIOR * change.square().sum() + SMOOTHNESS * ((1 + a * a + b * b + c * c).sqrt() - 1).sum()
-        total.backward()
-        total = total.detach()
-        for seen, grid in zip(observations, grids, strict=True):  # one stack's graph at a time
-            moved = F.grid_sample(change[None, None], grid, padding_mode="border", align_corners=False)[0]
-            misfit = (
-                seen.acquisition.k[0]
-                * (seen.trust * (seen.acquisition(moved)[0] - seen.residual).square()).sum()
-            )
-            misfit.backward()
-            total += misfit.detach()
-        return total
-
-    with torch.enable_grad():
-        optimiser.step(objective)
-    return start + change.detach()
+    stacks, stiffness = [(seen, seen.grid(start.shape)) for seen in observations], _stiffness(start)
+    change = torch.zeros_like(start)
+    gradient = _add_tension(torch.zeros_like(start), start, stiffness)
+    for seen, grid in stacks:
+        gradient += seen.pull(change, grid, seen.residual)
+    direction, size = -gradient, gradient.square().sum()
+    for _ in range(_ITERATIONS):
+        curvature = _add_tension(PRIOR * direction, direction, stiffness)
+        for seen, grid in stacks:
+            curvature += seen.pull(direction, grid, 0.0)
+        length = size / ((direction * curvature).sum() + 1e-30)
+        change.addcmul_(direction, length)
+        size, before = gradient.addcmul_(curvature, length).square().sum(), size
+        direction.mul_(size / (before + 1e-30)).sub_(gradient)
+    return change.add_(start)

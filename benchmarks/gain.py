@@ -10,9 +10,15 @@ if __name__ == "__main__":
     options.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     options.add_argument("--preset", default="standard")
     options.add_argument("--from-scratch", action="store_true")
+    options.add_argument(
+        "--weights", help="a file from `smore pretrain`, to score instead of the shipped ones"
+    )
+    options.add_argument("--steps", type=int)
     options.add_argument("--auto", action="store_true", help="estimate the profile instead of being told it")
     given, table = options.parse_args(), Table()
-    settings = Settings(preset=given.preset, from_scratch=given.from_scratch)
+    settings = Settings(
+        preset=given.preset, from_scratch=given.from_scratch, weights=given.weights, steps=given.steps
+    )
     for label in given.cases:
         name, simulation = CASES[label]
         case = Case.of(volume(given.data, name), **simulation)

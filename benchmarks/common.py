@@ -30,7 +30,7 @@ CASES: dict[str, tuple[str, dict[str, Any]]] = {
 PUBLISHED = ["T2w-4", "T1w-5", "FLAIR-4"]
 """The cases for which a full ECLARE run is on record."""
 
-UNTUNED = Settings(preset="fast", steps=0, inference_rotations=(0,))
+UNTUNED = Settings(preset="fast", steps=0)
 """For sweeps of many cases: the starting weights and one view."""
 
 

@@ -99,10 +99,6 @@ class SliceGeometry:
     def from_stack(self, stack: np.ndarray) -> np.ndarray:
         return np.moveaxis(stack, 0, self.axis)
 
-    def before(self, motion: np.ndarray) -> "Grid":
-        """Where these voxels lay before a 4x4 `motion` of the world."""
-        return Grid(self.shape, np.linalg.solve(motion, self.affine))
-
     def require_within_limits(self) -> None:
         if self.slices < 2:
             raise BadDataError("has one slice, and at least two are needed")

@@ -33,8 +33,11 @@ def find_images(root: Path, selection: Selection) -> list[Path]:
     if absent := [label for label in labels if not (root / f"sub-{label}").is_dir()]:
         raise NothingSelectedError(f"{root}: has no participant {', '.join(absent)}")
     # pybids looks at every entry of the folder that it is given, which one participant's job must not pay.
-    top = root / f"sub-{labels[0]}" if len(labels) == 1 else root
-    layout = _index(top, "" if top != root else f"/sub-({'|'.join(map(re.escape, labels)) or '[^/]+'})")
+    if len(labels) == 1:
+        top, participants = root / f"sub-{labels[0]}", ""
+    else:
+        top, participants = root, f"/sub-({'|'.join(map(re.escape, labels)) or '[^/]+'})"
+    layout = _index(top, participants)
     found = {
         Path(path)
         for query in _queries(selection.filter_file, set(layout.entities))

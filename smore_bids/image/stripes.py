@@ -23,8 +23,9 @@ def stripe_gain(stack: np.ndarray) -> np.ndarray | None:
     if np.count_nonzero(weight) < 20:
         return None
     z = np.arange(len(bend))[:, None, None]
+    alternation = bend * (-1.0) ** z
     # A fissure that lies along a slice must not pass for a stripe.
-    unexplained = np.abs(bend * (-1.0) ** z - np.median((bend * (-1.0) ** z)[weight > 0]))
+    unexplained = np.abs(alternation - np.median(alternation[weight > 0]))
     weight = weight / (1 + (unexplained / (4 * np.median(unexplained[weight > 0]) + 0.004)) ** 4)
 
     def amplitudes(
@@ -47,7 +48,7 @@ def stripe_gain(stack: np.ndarray) -> np.ndarray | None:
     for part, margin in enumerate((6, 2.5)):
         chance = np.mean([power(nearby[part]) for nearby in by_chance])
         stands_out = power(found[part]) > max(margin * chance, 0.003**2)
-        if stands_out and (part or _slices_agree(bend * (-1.0) ** z, weight)):
+        if stands_out and (part or _slices_agree(alternation, weight)):
             field += fitted[part].real
     if not field.any():
         return None

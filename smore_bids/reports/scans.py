@@ -87,9 +87,8 @@ def multi_view_volumes(scans: Iterable[Scan]) -> list[Scan]:
     found = []
     for folder, job in {scan.job.output.parent: scan.job for scan in scans}.items():
         notes = job.status.parent.glob(f"{_MULTI_VIEW}.json") if job.status else ()
-        session = Name.of(job.source).entities.get(
-            "ses"
-        )  # a participant's sessions share one folder of notes
+        # A participant's sessions share one folder of notes.
+        session = Name.of(job.source).entities.get("ses")
         failed = {note.stem for note in notes if Name.of(note).entities.get("ses") == session}
         names = {path.name for path in folder.glob(_MULTI_VIEW)} | failed
         found += [_read_multi_view(job.combined_into(folder / name)) for name in sorted(names)]

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from smore_bids.method.acquisition import Acquisition
+from smore_bids.threads import in_threads
 
 PRIOR, SMOOTHNESS, EDGE = 0.04, 5e-5, 0.03
 _ITERATIONS = 8
@@ -33,13 +35,14 @@ class Observation:
         z, y, x = (torch.arange(size)[:, None] * step for size, step in zip(sizes, steps, strict=True))
         return (origin + 1 / torch.tensor(shape).flip(0) - 1 + z[:, None, None] + y[:, None] + x)[None]
 
-    def pull(self, change: Tensor, grid: Tensor, wanted: Tensor | float) -> Tensor:
+    def pull(self, change: Tensor, grid: Tensor, wanted: Tensor) -> Tensor:
         """k A^T trust (A change - wanted): half the gradient of this stack's misfit."""
         with torch.enable_grad():
             change = change.detach().requires_grad_()
             moved = F.grid_sample(change[None, None], grid, padding_mode="border", align_corners=False)
             slices = self.acquisition(moved[0])[0]
-        return torch.autograd.grad(slices, change, self.acquisition.k * self.trust * (slices - wanted))[0]
+        misfit = self.acquisition.k * self.trust * (slices.detach() - wanted)
+        return torch.autograd.grad(slices, change, misfit)[0]
 
 
 def _stiffness(volume: Tensor) -> Tensor:
@@ -68,15 +71,17 @@ def solve(start: Tensor, observations: Sequence[Observation]) -> Tensor:
     linearly does not matter.
     """
     stacks, stiffness = [(seen, seen.grid(start.shape)) for seen in observations], _stiffness(start)
+
+    def pull(change: Tensor, data: float) -> Tensor:
+        """On the CPU, `grid_sample` uses one core for a volume, so each stack gets a thread."""
+        pulls = in_threads(lambda stack: stack[0].pull(change, stack[1], data * stack[0].residual), stacks)
+        return reduce(Tensor.add_, pulls)
+
     change = torch.zeros_like(start)
-    gradient = _add_tension(torch.zeros_like(start), start, stiffness)
-    for seen, grid in stacks:
-        gradient += seen.pull(change, grid, seen.residual)
+    gradient = _add_tension(pull(change, data=1), start, stiffness)
     direction, size = -gradient, gradient.square().sum()
     for _ in range(_ITERATIONS):
-        curvature = _add_tension(PRIOR * direction, direction, stiffness)
-        for seen, grid in stacks:
-            curvature += seen.pull(direction, grid, 0.0)
+        curvature = _add_tension(pull(direction, data=0).add_(direction, alpha=PRIOR), direction, stiffness)
         length = size / ((direction * curvature).sum() + 1e-30)
         change.addcmul_(direction, length)
         size, before = gradient.addcmul_(curvature, length).square().sum(), size

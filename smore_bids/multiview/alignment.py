@@ -10,7 +10,8 @@ from smore_bids.errors import BadDataError
 from smore_bids.image.geometry import Grid
 from smore_bids.image.intensity import foreground
 from smore_bids.image.registration import rigid_motion
-from smore_bids.image.regrid import regrid, regrid_mask
+from smore_bids.image.regrid import regrid, regrid_nearest
+from smore_bids.threads import in_threads
 
 _TOLERATED = 0.06
 """The local difference, as a share of the brightest tissue, at which a stack is trusted by half."""
@@ -47,23 +48,23 @@ def align(
     """Both are scaled to about 0..1. At `blur`, a sigma in voxels, both stacks resolve the anatomy."""
 
     def on_first_grid(source: Grid) -> tuple[np.ndarray, np.ndarray]:
-        covered = regrid_mask(other != 0, source, grid) & (first != 0)
+        covered = regrid_nearest(other != 0, source, grid) & (first != 0)
         if np.count_nonzero(covered & foreground(first)) < max(0.05 * foreground(first).sum(), 1000):
             raise BadDataError("hardly overlaps the first stack; are they from one session?")
         return regrid(other, source, grid), covered
 
     moved, covered = on_first_grid(other_grid)
     near_object = ndimage.maximum_filter(foreground(first), 7)
-    inside = regrid_mask(np.ones(other_grid.shape, bool), other_grid, grid)
+    inside = regrid_nearest(np.ones(other_grid.shape, bool), other_grid, grid)
     motion = rigid_motion(first, moved, near_object & inside, grid, seed)
     moved, covered = on_first_grid(other_grid.before(motion))
-    soft_first, soft_moved = (ndimage.gaussian_filter(volume * covered, blur) for volume in (first, moved))
+    soft = soft_first, soft_moved = in_threads(
+        lambda volume: ndimage.gaussian_filter(volume * covered, blur), (first, moved)
+    )
     # Each stack had its own N4, so the gain between them varies slowly.
     overall = float(soft_first.sum() / soft_moved.sum())
     wide = round(max(grid.shape) / 5)
-    above, below = (
-        ndimage.uniform_filter(ndimage.uniform_filter(v, wide), wide) for v in (soft_first, soft_moved)
-    )
+    above, below = in_threads(lambda v: ndimage.uniform_filter(ndimage.uniform_filter(v, wide), wide), soft)
     gain = (above + 0.02 * overall) / (below + 0.02)
     difference = ndimage.uniform_filter(np.square(soft_first - gain * soft_moved), 7)
     trust = covered / (1 + np.square(difference / _TOLERATED**2))

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import ndimage
 
 from smore_bids.errors import UsageError, about
 from smore_bids.image import nifti
 from smore_bids.image.geometry import Grid
 from smore_bids.image.intensity import Window
-from smore_bids.image.regrid import regrid
+from smore_bids.image.regrid import regrid, regrid_nearest
 from smore_bids.method.device import reproducible
 from smore_bids.method.multiview import Observation, solve
 from smore_bids.multiview.alignment import Alignment, align
@@ -93,17 +92,13 @@ def _observation(stack: EnhancedStack, alignment: Alignment, start: np.ndarray, 
     def acquired(fine_voxels: np.ndarray) -> torch.Tensor:
         return acquisition(torch.from_numpy(np.ascontiguousarray(geometry.to_stack(fine_voxels)))[None])[0]
 
-    placement = np.linalg.solve(grid.affine, fine.affine)
-    trust = ndimage.affine_transform(
-        alignment.trust, placement, output_shape=fine.shape, order=0, mode="grid-constant"
-    )
-    gain = ndimage.affine_transform(
-        alignment.gain, placement, output_shape=fine.shape, order=0, mode="nearest"
-    )
+    trust = regrid_nearest(alignment.trust, grid, fine)
+    gain = regrid_nearest(alignment.gain, grid, fine, extend=True)
     slices = stack.window.normalise(prepared.denormalise(prepared.slices.copy(), geometry.grid))
     residual = torch.from_numpy(geometry.to_stack(slices)) * acquired(gain) - acquired(
         regrid(start, grid, fine)
     )
+    placement = np.linalg.solve(grid.affine, fine.affine)
     columns = [geometry.axis, *np.delete(np.arange(3), geometry.axis), 3]
     # A slice that reaches beyond the volume, or into a disagreement, saw what the volume does not hold.
     weight = acquired(trust).clamp(0, 1) ** 8

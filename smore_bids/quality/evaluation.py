@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from smore_bids.errors import BadDataError, about
 from smore_bids.image import nifti
 from smore_bids.image.geometry import Grid
 from smore_bids.image.intensity import Window, fill_missing
-from smore_bids.image.regrid import regrid, regrid_mask
+from smore_bids.image.regrid import regrid, regrid_nearest
 from smore_bids.quality.fidelity import object_mask, psnr, ssim, within_ends
 from smore_bids.quality.sharpness import volume_s3
 
@@ -49,16 +50,16 @@ def evaluate(
     region = None
     if mask:
         labels, labels_grid = read_volume(mask)
-        region = regrid_mask(labels > 0, labels_grid, grid)
+        region = regrid_nearest(labels > 0, labels_grid, grid)
     rows = []
     for path in paths:
         voxels, own = read_volume(path)
         truth = inside = None
         if reference:
-            covered = regrid_mask(np.ones(own.shape, bool), own, grid)
+            covered = regrid_nearest(np.ones(own.shape, bool), own, grid)
             if not covered.any():
                 raise BadDataError(f"{path}: does not overlap the reference")
-            box = tuple(slice(at.min(), at.max() + 1) for at in np.nonzero(covered))
+            [box] = ndimage.find_objects(covered.view(np.uint8))
             voxels, truth = regrid(voxels, own, grid)[box], first[box]
             inside = covered[box] & (object_mask(truth) if region is None else region[box])
             inside &= within_ends(truth.shape, *trim)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from smore_bids.image.intensity import Window, foreground
+from smore_bids.threads import in_threads, slabs
 
 _WINDOW = 7
 
@@ -29,13 +30,19 @@ def psnr(image: np.ndarray, truth: np.ndarray, mask: np.ndarray) -> float:
 
 def ssim(image: np.ndarray, truth: np.ndarray, mask: np.ndarray) -> float:
     """The masked mean of the 3-D map of Wang et al. (2004), with scikit-image's default conventions."""
-    x, y = (np.divide(volume, truth.max(), dtype=float) for volume in (image, truth))
-    mx, my, xx, yy, xy = (
-        ndimage.uniform_filter(a * b, _WINDOW)[mask] for a, b in [(x, 1), (y, 1), (x, x), (y, y), (x, y)]
-    )
-    unbiased = _WINDOW**3 / (_WINDOW**3 - 1)
-    variances, covariance = unbiased * (xx - mx * mx + yy - my * my), unbiased * (xy - mx * my)
+    peak, halo = truth.max(), _WINDOW // 2
+
+    def total(slab: slice) -> float:
+        read = slice(max(slab.start - halo, 0), slab.stop + halo)
+        x, y = (np.divide(volume[read], peak, dtype=float, order="C") for volume in (image, truth))
+        return _ssim_map(x, y)[slab.start - read.start : slab.stop - read.start].sum(where=mask[slab])
+
+    return float(sum(in_threads(total, slabs(len(truth)))) / np.count_nonzero(mask))
+
+
+def _ssim_map(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    mx, my, squares, xy = (ndimage.uniform_filter(a, _WINDOW) for a in (x, y, x * x + y * y, x * y))
+    unbiased, power, product = _WINDOW**3 / (_WINDOW**3 - 1), mx * mx + my * my, mx * my
+    variances, covariance = unbiased * (squares - power), unbiased * (xy - product)
     c1, c2 = 0.01**2, 0.03**2
-    return float(
-        np.mean((2 * mx * my + c1) * (2 * covariance + c2) / ((mx * mx + my * my + c1) * (variances + c2)))
-    )
+    return (2 * product + c1) * (2 * covariance + c2) / ((power + c1) * (variances + c2))

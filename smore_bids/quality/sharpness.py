@@ -1,8 +1,6 @@
 """S3, a measure of sharpness that needs no reference (Vu, Phan and Chandler 2012)."""
 
 import itertools
-import os
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, reduce
 
 import numpy as np
@@ -10,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from smore_bids.image.intensity import Window, foreground
+from smore_bids.threads import in_threads
 
 _BLOCK, _CELL = 32, 8
 
@@ -43,11 +42,11 @@ def _spread(cells: np.ndarray, start: int, shape: tuple[int, ...]) -> np.ndarray
     return full[start : start + shape[0], start : start + shape[1]]
 
 
-def _over_sub_blocks(values: np.ndarray, combine: np.ufunc) -> np.ndarray:
-    """`combine` over each 8x8 sub-block, at a stride of 4."""
+def _over_sub_blocks(values: np.ndarray, combine: np.ufunc, stride: int = 4, side: int = _CELL) -> np.ndarray:
+    """`combine` over the first `side` rows and columns of each 8x8 sub-block."""
     for _ in range(2):
-        count = (len(values) - _CELL) // 4 + 1
-        values = combine.reduce([values[i : i + 4 * count : 4] for i in range(_CELL)]).T
+        count = (len(values) - _CELL) // stride + 1
+        values = reduce(combine, (values[i : i + stride * count : stride] for i in range(side))).T
     return values
 
 
@@ -66,7 +65,8 @@ def spectral_map(image: np.ndarray) -> np.ndarray:
     magnitude = np.abs(fft.rfft2(blocks[gate] * np.outer(taper, taper)))
     magnitude[:, 0, 0] = (magnitude[:, 1, 0] + magnitude[:, 0, 1]) / 2
     log_radius = np.log(np.arange(1, 17)) - np.log(np.arange(1, 17)).mean()
-    rings = magnitude.reshape(-1, len(_ring_means())) @ _ring_means()
+    # Block by block, or BLAS would start threads of its own, which fight with those of the other planes.
+    rings = (magnitude.reshape(-1, 1, len(_ring_means())) @ _ring_means())[:, 0]
     alpha = -np.log(rings) @ log_radius / (log_radius @ log_radius)
     cells = np.zeros(gate.shape, image.dtype)
     cells[gate] = 1 / (1 + np.exp(3 * (alpha - 2)))
@@ -80,9 +80,7 @@ def spatial_map(image: np.ndarray) -> np.ndarray:
     variation = reduce(np.add, (np.abs(a - b) for a, b in itertools.combinations(corners, 2))) / 255 / 4
     for margin in (0, _CELL // 2):
         cells = variation[margin : -margin or None, margin : -margin or None]
-        for _ in range(2):  # a block's last window would reach into the next block
-            end = len(cells) // _CELL * _CELL
-            cells = reduce(np.maximum, (cells[i:end:_CELL] for i in range(_CELL - 1))).T
+        cells = _over_sub_blocks(cells, np.maximum, _CELL, _CELL - 1)  # the last window would cross the edge
         maps.append(_spread(cells, _CELL - margin, image.shape))
     return np.maximum(*maps)
 
@@ -103,6 +101,5 @@ def volume_s3(volume: np.ndarray, window: Window) -> list[float]:
     def index(plane: np.ndarray) -> float:
         return s3_index(np.multiply(plane, 255, order="C")) if foreground(plane).mean() >= 0.01 else np.nan
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        indices = [np.fromiter(pool.map(index, np.moveaxis(normalised, axis, 0)), float) for axis in range(3)]
+    indices = [in_threads(index, np.moveaxis(normalised, axis, 0)) for axis in range(3)]
     return [float(np.nanmean(values)) if np.isfinite(values).any() else 0.0 for values in indices]

@@ -33,7 +33,7 @@ def test_s3_takes_any_size_and_gives_a_flat_image_zero(shape):
 
 def test_ssim_agrees_with_scikit_image():
     rng = np.random.default_rng(0)
-    truth = 900 * rng.random((14, 16, 18))
+    truth = 900 * rng.random((66, 16, 18))
     image, mask = truth + 200 * rng.standard_normal(truth.shape), rng.random(truth.shape) < 0.4
     _, expected = structural_similarity(truth, image, data_range=truth.max(), full=True)
     assert ssim(image, truth, mask) == pytest.approx(expected[mask].mean(), abs=1e-9)

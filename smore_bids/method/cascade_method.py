@@ -15,7 +15,7 @@ from smore_bids.method.restraint import restrained
 from smore_bids.method.sampling import PatchSampler, chance, uniform
 from smore_bids.method.stack import Advance, Stack, training_curve
 from smore_bids.method.tiling import TILE_VOXELS, tiled
-from smore_bids.method.unet import STRIDE, SUB_SLICES
+from smore_bids.method.unet import HALO, PLANAR_HALO, STRIDE, SUB_SLICES
 from smore_bids.method.views import View, views
 from smore_bids.settings import Recipe
 
@@ -78,15 +78,16 @@ class CascadeMethod:
                     view.apply(part[..., *box]), zoomed, lambda done: advance(done * share)
                 )
                 correction[..., *box].add_(view.undo(seen), alpha=1 / len(chosen))
+                del seen
             volume.add_(render(part, correction, geometry), alpha=1 / step)
         return restrained(volume[0], stack.slices, stack.acquisition)
 
     def _correction(self, slices: Tensor, acquisition: Acquisition, advance: Advance) -> Tensor:
         height, width = slices.shape[2:]
         inputs = [features(F.pad(slices, (0, -width % STRIDE[2], 0, -height % STRIDE[1]), mode="replicate"))]
-        given = condition(acquisition)
+        given, halos = condition(acquisition), PLANAR_HALO if self._planar else HALO
         with mixed_precision(slices.device):
             for network in self.networks.values():
                 run = partial(network, condition=given)
-                inputs.append(tiled(run, inputs, self._tile_voxels, lambda done: advance(done / 2)))
+                inputs.append(tiled(run, inputs, halos, self._tile_voxels, lambda done: advance(done / 2)))
         return inputs[-1][..., :height, :width]

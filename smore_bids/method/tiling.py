@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from smore_bids.method.unet import HALO, STRIDE
+from smore_bids.method.unet import STRIDE
 
-TILE_VOXELS = 2_400_000
-"""The most voxels that a network sees at once: about 1.3 GB of float32 activations."""
+TILE_VOXELS = 4_500_000
+"""The most voxels that a network sees at once: about 2.4 GB of float32 activations."""
 
 Span = tuple[slice, slice]
 """Along one axis: what a tile reads, and the part of the volume that it answers for."""
@@ -24,11 +24,11 @@ def _spans(size: int, count: int, halo: int, stride: int) -> list[Span]:
     ]
 
 
-def plan_tiles(shape: Sequence[int], limit: int) -> list[tuple[Span, ...]]:
+def plan_tiles(shape: Sequence[int], halos: Sequence[int], limit: int) -> list[tuple[Span, ...]]:
     """The split that reads the fewest voxels in all, with no tile above `limit` if that can be."""
     choices = [
         [_spans(size, count, halo, stride) for count in range(1, math.ceil(size / halo) + 1)]
-        for size, halo, stride in zip(shape, HALO, STRIDE, strict=True)
+        for size, halo, stride in zip(shape, halos, STRIDE, strict=True)
     ]
     lengths = [[[read.stop - read.start for read, _ in spans] for spans in axis] for axis in choices]
     options = [[(i, max(reads), sum(reads)) for i, reads in enumerate(axis)] for axis in lengths]
@@ -42,11 +42,15 @@ def plan_tiles(shape: Sequence[int], limit: int) -> list[tuple[Span, ...]]:
 
 
 def tiled(
-    network: Callable[..., Tensor], inputs: Sequence[Tensor], limit: int, advance: Callable[[float], object]
+    network: Callable[..., Tensor],
+    inputs: Sequence[Tensor],
+    halos: Sequence[int],
+    limit: int,
+    advance: Callable[[float], object],
 ) -> Tensor:
     """`network` over (1, channels, z, h, w) inputs joined by channel. `advance` gets each tile's share."""
     shape = inputs[0].shape[2:]
-    tiles, output = plan_tiles(shape, limit), torch.empty(0)
+    tiles, output = plan_tiles(shape, halos, limit), torch.empty(0)
     for tile in tiles:
         reads, cores = zip(*tile, strict=True)
         piece = network(torch.cat([part[:, :, *reads] for part in inputs], 1))

@@ -12,8 +12,8 @@ SUB_SLICES = 8
 STRIDE = (1, 4, 4)
 """An input's size and a tile's origin must be multiples of this. Pooling is in plane only."""
 
-HALO = (14, 32, 32)
-"""How far an output voxel can see. Along z it is 8 slices, or 14 for a planar network."""
+HALO, PLANAR_HALO = (8, 32, 32), (14, 32, 32)
+"""How far an output voxel can see, at most."""
 
 _WIDTHS = (32, 64, 96)
 _EMBEDDING = 32

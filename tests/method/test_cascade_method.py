@@ -7,6 +7,7 @@ from smore_bids.method.acquisition import Acquisition
 from smore_bids.method.cascade_method import CascadeMethod
 from smore_bids.method.stack import Stack
 from smore_bids.method.tiling import plan_tiles
+from smore_bids.method.unet import HALO, PLANAR_HALO
 from smore_bids.method.views import views
 from smore_bids.pipeline.reconstruct import build_method
 from smore_bids.settings import Settings
@@ -35,14 +36,14 @@ def test_tiles_give_the_result_of_the_whole(shape, from_scratch):
     pieces = CascadeMethod(settings.recipe, from_scratch=from_scratch, tile_voxels=limit)
     for role, network in pieces.networks.items():
         network.load_state_dict(whole.networks[role].state_dict())
-    assert len(plan_tiles(shape, limit)) > 1
+    assert len(plan_tiles(shape, PLANAR_HALO, limit)) > 1
     torch.testing.assert_close(pieces.predict(stack, ignore), whole.predict(stack, ignore), atol=2e-5, rtol=0)
 
 
 @pytest.mark.parametrize("shape", [(70, 512, 512), (36, 256, 256), (600, 128, 96), (20, 1024, 1024)])
 def test_tiles_stay_within_the_limit_and_cover_each_voxel_once(shape):
     covered = torch.zeros(shape, dtype=torch.uint8)
-    for tile in plan_tiles(shape, 2_400_000):
+    for tile in plan_tiles(shape, HALO, 2_400_000):
         reads, cores = zip(*tile, strict=True)
         assert covered[reads].numel() <= 2_400_000
         covered[cores] += 1

@@ -6,7 +6,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from typing import Any
 
-from smore_bids.errors import SmoreError
 from smore_bids.jobs import steps
 from smore_bids.jobs.job import Job, Outcome
 from smore_bids.jobs.worker import Worker
@@ -38,7 +37,7 @@ def run_jobs(
 
         def conclude(job: Job, loaded: Any, result: Reconstruction | Outcome) -> Outcome:
             outcome = result if isinstance(result, Outcome) else _stored(writer, job, loaded, result)
-            afterwards(_concluded(outcome))
+            afterwards(steps.concluded(outcome))
             return outcome
 
         choose_device(settings.device)
@@ -79,13 +78,3 @@ def _stored(writer: Worker, job: Job, loaded: steps.Loaded, reconstruction: Reco
     for warning in sidecar["Warnings"]:
         logger.warning("%s: %s", job.source.name, warning)
     return Outcome(job, "done", f"{job.output} in {sidecar['Timings']['Total']:.0f} s")
-
-
-def _concluded(outcome: Outcome) -> Outcome:
-    level = logging.ERROR if outcome.state == "failed" else logging.INFO
-    logger.log(level, "%s: %s", outcome.job.source, ": ".join(filter(None, [outcome.state, outcome.message])))
-    try:
-        steps.record_status(outcome)
-    except SmoreError as error:
-        logger.error("%s", error)
-    return outcome

@@ -86,6 +86,17 @@ def outcome_of(job: Job, error: Exception) -> Outcome:
     return Outcome(job, "failed", f"{type(error).__name__}: {message}", 1)
 
 
+def concluded(outcome: Outcome) -> Outcome:
+    """Log the outcome and record it."""
+    level = logging.ERROR if outcome.state == "failed" else logging.INFO
+    logger.log(level, "%s: %s", outcome.job.source, ": ".join(filter(None, [outcome.state, outcome.message])))
+    try:
+        record_status(outcome)
+    except SmoreError as error:
+        logger.error("%s", error)
+    return outcome
+
+
 def record_status(outcome: Outcome) -> None:
     """Leave a note of a skip or a failure for the group level, or clear an earlier one."""
     if (path := outcome.job.status) is None:

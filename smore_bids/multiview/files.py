@@ -11,7 +11,7 @@ from smore_bids.errors import about
 from smore_bids.files import read_json
 from smore_bids.image import nifti
 from smore_bids.jobs import outputs, steps
-from smore_bids.jobs.job import Job, Outcome
+from smore_bids.jobs.job import Job, Outcome, State
 from smore_bids.multiview.combine import EnhancedStack, combine, require_stack_count
 from smore_bids.multiview.groups import multi_view_groups
 from smore_bids.pipeline.finish import Result, finish
@@ -30,7 +30,7 @@ def combine_files(jobs: Sequence[Job], output: Path, settings: Settings, *, over
         with progress_bar(job.source.name) as advance:
             return finish(prepared, reconstruct(prepared, advance))
 
-    _combine(jobs, output, settings, enhance, overwrite)
+    logger.info("%s: %s", output, _combine(jobs, output, settings, enhance, overwrite))
 
 
 def combine_groups(outcomes: Sequence[Outcome], settings: Settings, *, overwrite: bool) -> Iterator[Outcome]:
@@ -44,14 +44,12 @@ def combine_groups(outcomes: Sequence[Outcome], settings: Settings, *, overwrite
         logger.warning("No session has differently oriented stacks of one contrast, so none were combined")
     for output, jobs in oriented.items():
         jobs.sort(key=lambda job: read_json(nifti.sidecar_of(job.output))["Quality"]["PacketShift"] or 0)
-        outcome = Outcome(jobs[0].combined_into(output), "done")
+        combined = jobs[0].combined_into(output)
         try:
-            _combine(jobs, output, settings, saved, overwrite)
+            outcome = Outcome(combined, _combine(jobs, output, settings, saved, overwrite), str(output))
         except Exception as error:
-            outcome = steps.outcome_of(outcome.job, error)
-            logger.error("%s: failed: %s", output, outcome.message)
-        steps.record_status(outcome)
-        yield outcome
+            outcome = steps.outcome_of(combined, error)
+        yield steps.concluded(outcome)
 
 
 def _combine(
@@ -60,7 +58,7 @@ def _combine(
     settings: Settings,
     enhanced: Callable[[Job, Prepared], Result],
     overwrite: bool,
-) -> None:
+) -> State:
     require_stack_count(len(jobs))
     plans = []
     for job in jobs:
@@ -70,8 +68,7 @@ def _combine(
     if not overwrite and outputs.is_up_to_date(
         output, identity["Fingerprint"], replace(settings, save_checkpoints=False)
     ):
-        logger.info("%s: up to date", output)
-        return
+        return "up to date"
     stacks = []
     for job, plan in zip(jobs, plans, strict=True):
         with about(job.source):
@@ -81,4 +78,4 @@ def _combine(
     result = combine(stacks)
     for warning in outputs.save(result, output, identity, settings)["Warnings"]:
         logger.warning("%s: %s", output.name, warning)
-    logger.info("%s: done", output)
+    return "done"

@@ -13,7 +13,7 @@ from unittest.mock import patch
 import nibabel as nib
 import numpy as np
 import safetensors.numpy
-from common import CASES, PUBLISHED, UNTUNED, Table, parser, volume, with_true_profile
+from common import CASES, PUBLISHED, UNTUNED, Table, parser, told_the_profile, volume, with_true_profile
 from lesions import per_lesion
 
 from smore_bids import Settings, enhance
@@ -50,12 +50,8 @@ def directions(case: Case) -> Rows:
 
 def best(case: Case) -> Rows:
     """Its fine-tuned weights serve the row with fewer views too."""
-    sidecar = case.simulation.sidecar
-    told = {
-        "slice_profile": sidecar["Simulation"]["SliceProfile"],
-        "slice_thickness": sidecar["SliceThickness"],
-    }
-    result = enhance(case.simulation.scan, Settings(preset="best", n4=False, **told))
+    with told_the_profile(case, Settings(preset="best", n4=False)) as told:
+        result = enhance(case.simulation.scan, told, metadata=case.simulation.sidecar)
     yield "best", np.asarray(result.image.dataobj)
     with tempfile.TemporaryDirectory() as folder:
         saa, ssr = map(safetensors.numpy.load, result.checkpoints.values())
@@ -68,8 +64,7 @@ PARTS = {part.__name__: part for part in (safeguards, presets, directions, best)
 
 if __name__ == "__main__":
     options = parser(__doc__)
-    gaussian = [label for label, (_, simulation) in CASES.items() if "profile" not in simulation]
-    options.add_argument("--cases", nargs="+", choices=gaussian, default=PUBLISHED)
+    options.add_argument("--cases", nargs="+", choices=CASES, default=PUBLISHED)
     options.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     given, table = options.parse_args(), Table()
     for label in given.cases:

@@ -28,9 +28,10 @@ if __name__ == "__main__":
         image = nifti.open_image(path)
         plan = make_plan(image, read_metadata(path), Settings())
         slices = torch.from_numpy(prepare(image, plan).slices).to(device)
+        with reproducible(device, 0):
+            acquisition = acquisition_of(plan, refined_profile(slices, plan)[0].profile, device)
         for preset in given.presets:
             with reproducible(device, 0):
-                acquisition = acquisition_of(plan, refined_profile(slices, plan)[0].profile, device)
                 method, pixel = build_method(Settings(preset=preset), device), plan.geometry.pixel
                 method.fine_tune(Stack(slices[::2], acquisition.every(2), pixel), lambda _: None)
                 gain = dropped_slice_gain(method, Stack(slices, acquisition, pixel))

@@ -2,6 +2,8 @@
 
 import argparse
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -51,18 +53,25 @@ def column(image: nib.Nifti1Image, side: int, axis: int = 2) -> nib.Nifti1Image:
     return nib.Nifti1Image(np.asarray(image.dataobj)[tuple(box)], image.affine)
 
 
-def with_true_profile(case: Case, settings: Settings) -> np.ndarray:
-    """The result when the flags give the profile that was simulated."""
+@contextmanager
+def told_the_profile(case: Case, settings: Settings) -> Iterator[Settings]:
+    """With the flags that give the profile that was simulated."""
     sidecar = case.simulation.sidecar
     shape, thickness = sidecar["Simulation"]["SliceProfile"], sidecar["SliceThickness"]
     if shape != "bloch":
-        return case.enhanced(replace(settings, slice_profile=shape, slice_thickness=thickness))
+        yield replace(settings, slice_profile=shape, slice_thickness=thickness)
+        return
     profile = bloch_profile(thickness)
     with tempfile.NamedTemporaryFile(suffix=".txt") as file:
         np.savetxt(
             file.name, np.c_[np.linspace(-profile.reach, profile.reach, len(profile.table)), profile.table]
         )
-        return case.enhanced(replace(settings, slice_profile_file=Path(file.name)))
+        yield replace(settings, slice_profile_file=Path(file.name))
+
+
+def with_true_profile(case: Case, settings: Settings) -> np.ndarray:
+    with told_the_profile(case, settings) as told:
+        return case.enhanced(told)
 
 
 class Table:

@@ -6,12 +6,12 @@ extrapolated to a full run, and its gain is that of the short run, which underst
 """
 
 import math
+import re
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
 
 import nibabel as nib
@@ -38,38 +38,32 @@ def install(environment: Path) -> Path:
     return program
 
 
-@dataclass
-class Eclare:
-    program: Path
-    scan: Path
-    patches: int
-
-    def run(self, patches: int, fwhm: float | None) -> Cost:
-        flags = ["--in-fpath", self.scan, "--out-dir", self.scan.parent, "--n-patches", patches]
-        flags += ["--relative-slice-thickness", fwhm] * bool(fwhm)
-        return measure(self.program, *flags, *["--gpu-id", 0] * torch.cuda.is_available())
-
-    @cached_property
-    def seconds_not_run(self) -> float:
-        """From the slope between two runs, so that start-up and inference count once."""
-        if self.patches == PATCHES:
-            return 0.0
-        short, long = (self.run(patches, 4.0).seconds for patches in (BATCH, self.patches))
-        return (long - short) / (self.patches - BATCH) * (PATCHES - self.patches)
-
-    def full_cost(self, fwhm: float | None) -> tuple[Cost, Path]:
-        rest, cost = self.seconds_not_run, self.run(self.patches, fwhm)
-        output = self.scan.with_name("scan_eclare.nii.gz")
-        return Cost(cost.seconds + rest, cost.gigabytes), output
+def eclare(program: Path, scan: Path, patches: int, fwhm: float | None) -> Cost:
+    """The time includes the patches that were left out, at the rate of ECLARE's own progress bar."""
+    flags = ["--in-fpath", scan, "--out-dir", scan.parent, "--n-patches", patches]
+    flags += ["--relative-slice-thickness", fwhm] * bool(fwhm) + ["--gpu-id", 0] * torch.cuda.is_available()
+    cost = measure(program, *flags)
+    if patches == PATCHES:
+        return cost
+    first, last = (training_clock(cost.log, done) for done in (BATCH, patches))  # the first step warms up
+    return replace(cost, seconds=cost.seconds + (last - first) / (patches - BATCH) * (PATCHES - patches))
 
 
-def runs(eclare: Eclare, presets: list[str], fwhm: float | None) -> Iterator[tuple[str, Cost, Path]]:
-    share = eclare.patches / PATCHES
-    yield "ECLARE" + f" ({share:.2%} trained, time extrapolated)" * (share < 1), *eclare.full_cost(fwhm)
-    output = eclare.scan.with_name("ours.nii.gz")
+def training_clock(log: str, patches: int) -> int:
+    """The seconds that the bar showed when it reached this many patches."""
+    clock = re.findall(rf" {patches}/\d+ \[([\d:]+)<[^]]*loss", log)[0]
+    return sum(int(part) * 60**place for place, part in enumerate(reversed(clock.split(":"))))
+
+
+def runs(
+    program: Path, scan: Path, patches: int, presets: list[str], fwhm: float | None
+) -> Iterator[tuple[str, Cost, Path]]:
+    label = "ECLARE" + f" ({patches / PATCHES:.2%} trained, time extrapolated)" * (patches < PATCHES)
+    yield label, eclare(program, scan, patches, fwhm), scan.with_name("scan_eclare.nii.gz")
+    output = scan.with_name("ours.nii.gz")
     flags = ["--slice-profile", "gaussian", "--slice-thickness", fwhm] * bool(fwhm)
     for preset in presets:
-        cost = measure(SMORE, "enhance", eclare.scan, "-o", output, "--preset", preset, "--no-n4", *flags)
+        cost = measure(SMORE, "enhance", scan, "-o", output, "--preset", preset, "--no-n4", *flags)
         yield preset, cost, output
 
 
@@ -94,11 +88,10 @@ if __name__ == "__main__":
         name, simulation = CASES[label]
         case = Case.of(volume(given.data, name), **simulation)
         with tempfile.TemporaryDirectory() as folder:
-            eclare = Eclare(program, Path(folder, "scan.nii.gz"), patches)
-            nib.save(case.simulation.scan, eclare.scan)
+            nib.save(case.simulation.scan, scan := Path(folder, "scan.nii.gz"))
             for profile in given.profiles:
                 fwhm, seconds = true_fwhm(case) if profile == "given" else None, []
-                for tool, cost, output in runs(eclare, given.presets, fwhm):
+                for tool, cost, output in runs(program, scan, patches, given.presets, fwhm):
                     voxels = regrid(*read_volume(output), Grid.of(case.simulation.truth))
                     seconds.append(cost.seconds)
                     table.add(
@@ -107,6 +100,7 @@ if __name__ == "__main__":
                         tool=tool,
                         gain_db=case.gain(voxels),
                         ssim_gain=case.ssim_gain(voxels),
-                        **vars(cost),
+                        seconds=cost.seconds,
+                        gigabytes=cost.gigabytes,
                         times_faster=seconds[0] / cost.seconds,
                     )

@@ -90,4 +90,10 @@ if __name__ == "__main__":
                 if label not in given.skip:
                     cost = measure(*command)
                     seconds.append(cost.seconds)
-                    table.add(size=size, command=label, **vars(cost), ratio=cost.seconds / seconds[0])
+                    table.add(
+                        size=size,
+                        command=label,
+                        seconds=cost.seconds,
+                        gigabytes=cost.gigabytes,
+                        ratio=cost.seconds / seconds[0],
+                    )

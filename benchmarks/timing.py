@@ -5,7 +5,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 SMORE, SMORE_BIDS = (Path(sys.executable).with_name(name) for name in ("smore", "smore-bids"))
@@ -15,6 +15,7 @@ SMORE, SMORE_BIDS = (Path(sys.executable).with_name(name) for name in ("smore", 
 class Cost:
     seconds: float
     gigabytes: float
+    log: str = field(repr=False)
 
 
 def measure(*command: object) -> Cost:
@@ -29,7 +30,8 @@ def measure(*command: object) -> Cost:
             peak = max(peak, sum(map(int, sizes.stdout.split())))
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.25)
-        if process.returncode:
-            log.seek(0)
-            raise SystemExit(f"{command[0]} failed:\n{log.read()[-2000:]}")
-    return Cost(time.perf_counter() - start, peak * 1024 / 1e9)
+        log.seek(0)
+        cost = Cost(time.perf_counter() - start, peak * 1024 / 1e9, log.read())
+    if process.returncode:
+        raise SystemExit(f"{command[0]} failed:\n{cost.log[-2000:]}")
+    return cost

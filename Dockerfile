@@ -1,5 +1,5 @@
-# docker build -t smore-bids:0.2.0 .
-# docker build -t smore-bids:0.2.0-cpu --build-arg VARIANT=cpu .
+# docker build -t smore-bids:0.3.0 .
+# docker build -t smore-bids:0.3.0-cpu --build-arg VARIANT=cpu .
 #
 # PyTorch's wheels bring the CUDA libraries, and the host brings the driver, so one base serves both.
 ARG BASE_IMAGE=python:3.11.14-slim-bookworm
@@ -29,7 +29,7 @@ ENV PATH=/opt/smore/bin:${PATH} \
     PYTHONDONTWRITEBYTECODE=1 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
-ARG VERSION=0.2.0
+ARG VERSION=0.3.0
 ARG REVISION=""
 ARG SOURCE=""
 LABEL org.opencontainers.image.title="smore-bids" \

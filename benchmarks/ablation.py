@@ -40,12 +40,17 @@ def safeguards(case: Case) -> Rows:
 
 def presets(case: Case) -> Rows:
     yield "fast", with_true_profile(case, Settings(preset="fast"))
-    yield "untuned, 4 views", with_true_profile(case, replace(UNTUNED, inference_rotations=QUARTERS))
+    views = Settings().recipe.inference_rotations
+    yield "standard, untuned", with_true_profile(case, replace(UNTUNED, inference_rotations=views))
     yield "standard", with_true_profile(case, Settings())
 
 
-def directions(case: Case) -> Rows:
-    yield "standard, 2 training directions", with_true_profile(case, Settings(training_rotations=(0, 90)))
+def tuning(case: Case) -> Rows:
+    one_view = Settings(inference_rotations=(0,))
+    yield "standard, 1 view", with_true_profile(case, one_view)
+    with patch("smore_bids.method.cascade_method.KEPT", 1):
+        yield "without the pull back", with_true_profile(case, one_view)
+    yield "2 training directions", with_true_profile(case, replace(one_view, training_rotations=(0, 90)))
 
 
 def best(case: Case) -> Rows:
@@ -60,7 +65,7 @@ def best(case: Case) -> Rows:
         yield "best, without the 8 magnified views", with_true_profile(case, fewer)
 
 
-PARTS = {part.__name__: part for part in (safeguards, presets, directions, best)}
+PARTS = {part.__name__: part for part in (safeguards, presets, tuning, best)}
 
 if __name__ == "__main__":
     options = parser(__doc__)

@@ -29,9 +29,9 @@ _TWELVE = tuple(15.0 * n for n in range(12))
 _QUARTERS = (0.0, 90.0, 180.0, 270.0)
 
 PRESETS = {
-    "fast": Recipe("cascade", 4, 2, 32, 2e-4, _TWELVE, _QUARTERS[:1]),
-    "standard": Recipe("cascade", 180, 2, 32, 2e-4, _TWELVE, _QUARTERS),
-    "best": Recipe("cascade", 300, 4, 32, 2.5e-4, _TWELVE, _QUARTERS * 4),
+    "fast": Recipe("cascade", 4, 4, 16, 2e-4, _TWELVE, _QUARTERS[:1]),
+    "standard": Recipe("cascade", 160, 4, 24, 3e-4, _TWELVE, _QUARTERS),
+    "best": Recipe("cascade", 270, 8, 24, 3e-4, _TWELVE, _QUARTERS * 4),
     "paper": Recipe("paper", 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
     "edsr": Recipe("edsr", 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
     "bspline": Recipe("bspline"),

@@ -20,6 +20,8 @@ from smore_bids.method.views import View, views
 from smore_bids.settings import Recipe
 
 PATCH_SLICES = 12
+KEPT = 0.7
+"""The share of fine-tuning's change to the weights that stays. The rest fits the patches that were drawn."""
 
 
 class CascadeMethod:
@@ -58,7 +60,12 @@ class CascadeMethod:
             patches = sampler(axes * lengths, (part.samples, 1 if self._planar else side, side))
             return self._cascade.loss(patches, replace(part, shift=uniform(count, -0.5, 0.5, device)))
 
-        return {"Cascade": list(training_curve(self._cascade, loss, recipe, advance))}
+        start = [weight.detach().clone() for weight in self._cascade.parameters()]
+        curve = list(training_curve(self._cascade, loss, recipe, advance))
+        if not self._planar:
+            for weight, before in zip(self._cascade.parameters(), start, strict=True):
+                weight.detach().lerp_(before, 1 - KEPT)
+        return {"Cascade": curve}
 
     def predict(self, stack: Stack, advance: Advance) -> Tensor:
         return self.estimate(stack, self._views, advance)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from smore_bids.method import cascade, optimiser
+from smore_bids.method import cascade, cascade_method, optimiser
 from smore_bids.method import device as devices
 from smore_bids.method.acquisition import Acquisition
 from smore_bids.method.cascade_method import CascadeMethod
@@ -88,6 +88,27 @@ def test_bfloat16_stays_close_to_float32(monkeypatch):
             method.fine_tune(stack, ignore)
         results.append(method.predict(stack, ignore))
     assert 0 < (results[0] - results[1]).std() < 0.01
+
+
+@pytest.mark.parametrize(("from_scratch", "share"), [(False, 0.7), (True, 1.0)])
+def test_only_pretrained_weights_are_pulled_back_to_their_start(monkeypatch, from_scratch, share):
+    stack = stack_of(torch.from_numpy(voxels(small_case().scan)).movedim(2, 0)[:6, 8:24, 8:24] / 1000)
+
+    def change():
+        with devices.reproducible(CPU, 0):
+            method = build_method(
+                Settings(steps=2, batch_size=1, patch_size=8, from_scratch=from_scratch), CPU
+            )
+            weights = [weight for network in method.networks.values() for weight in network.parameters()]
+            start = torch.cat([weight.flatten() for weight in weights])
+            method.fine_tune(stack, ignore)
+        return torch.cat([weight.flatten() for weight in weights]) - start
+
+    kept = change()
+    monkeypatch.setattr(cascade_method, "KEPT", 1)
+    whole = change()
+    assert whole.abs().max() > 1e-4
+    torch.testing.assert_close(kept, share * whole, atol=1e-6, rtol=0)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ def scan(label="01", settings=None, **fields):
 @pytest.mark.parametrize(
     ("settings", "words", "authors"),
     [
-        (Settings(), "fine-tuned on each scan for 180 steps. Estimates from 4 in-plane", ["Zhao"]),
+        (Settings(), "fine-tuned on each scan for 160 steps. Estimates from 4 in-plane", ["Zhao"]),
         (Settings(steps=0), "used without fine-tuning", ["Zhao"]),
         (Settings(from_scratch=True), "from random weights, for 1000 steps", ["Zhao"]),
         (Settings(preset="paper"), "Fourier burst accumulation", ["Delbracio", "Lim", "Zhao"]),

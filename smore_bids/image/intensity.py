@@ -45,9 +45,11 @@ def fill_missing(voxels: np.ndarray) -> tuple[np.ndarray, int]:
     if not_finite == voxels.size:
         raise BadDataError("has no finite voxel")
     lowest = voxels.min(where=~missing, initial=np.inf)
-    rest = voxels[~missing & (voxels > lowest)] if lowest < 0 else np.empty(0)
-    if rest.size and rest.min() - lowest > 4 * np.ptp(rest) > 0:
-        missing |= voxels == lowest
+    if lowest < 0:
+        rest = ~missing & (voxels > lowest)
+        low, high = voxels.min(where=rest, initial=np.inf), voxels.max(where=rest, initial=-np.inf)
+        if low - lowest > 4 * (high - low) > 0:
+            missing |= voxels == lowest
     if missing.any():
         # Where most of the air is NaN, as in a masked image, the darkest voxels left are tissue.
         darkest = np.percentile(voxels[~missing], 1)

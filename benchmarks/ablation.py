@@ -40,8 +40,7 @@ def safeguards(case: Case) -> Rows:
 
 def presets(case: Case) -> Rows:
     yield "fast", with_true_profile(case, Settings(preset="fast"))
-    views = Settings().recipe.inference_rotations
-    yield "standard, untuned", with_true_profile(case, replace(UNTUNED, inference_rotations=views))
+    yield "untuned, 4 views", with_true_profile(case, replace(UNTUNED, inference_rotations=QUARTERS))
     yield "standard", with_true_profile(case, Settings())
 
 

@@ -10,7 +10,6 @@ import torch
 from common import Table
 
 from smore_bids import Settings
-from smore_bids.bids.sidecars import read_metadata
 from smore_bids.image import nifti
 from smore_bids.method.checks import dropped_slice_gain
 from smore_bids.method.device import choose_device, reproducible
@@ -18,6 +17,7 @@ from smore_bids.method.stack import Stack
 from smore_bids.pipeline.plan import make_plan
 from smore_bids.pipeline.prepare import prepare
 from smore_bids.pipeline.reconstruct import acquisition_of, build_method, refined_profile
+from smore_bids.scan.sidecars import read_metadata
 
 if __name__ == "__main__":
     options = argparse.ArgumentParser(description=__doc__)

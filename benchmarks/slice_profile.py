@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from common import UNTUNED, VOLUMES, Table, column, parser, volume, with_true_profile
 
-from smore_bids.metadata import Metadata
 from smore_bids.method.device import reproducible
 from smore_bids.pipeline.finish import finish
 from smore_bids.pipeline.plan import make_plan
@@ -18,6 +17,7 @@ from smore_bids.pipeline.prepare import prepare
 from smore_bids.pipeline.reconstruct import reconstruct, refined_profile
 from smore_bids.quality.cases import Case
 from smore_bids.quality.simulation import simulate
+from smore_bids.scan.metadata import Metadata
 
 if __name__ == "__main__":
     data, table, settings = parser(__doc__).parse_args().data, Table(), replace(UNTUNED, n4=False)

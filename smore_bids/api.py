@@ -8,12 +8,12 @@ from nibabel.spatialimages import SpatialImage
 
 from smore_bids.errors import about
 from smore_bids.image import nifti
-from smore_bids.metadata import Metadata
 from smore_bids.pipeline.finish import Result, finish
 from smore_bids.pipeline.plan import make_plan
 from smore_bids.pipeline.prepare import prepare
 from smore_bids.pipeline.provenance import file_hashes
 from smore_bids.pipeline.reconstruct import reconstruct
+from smore_bids.scan.metadata import Metadata
 from smore_bids.settings import Settings
 
 

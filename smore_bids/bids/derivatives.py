@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from smore_bids.bids.names import Name
 from smore_bids.files import read_json, write_bytes, write_json
 from smore_bids.jobs.job import Job
+from smore_bids.scan.names import Name
 from smore_bids.version import __version__
 
 _IGNORED = ["logs", "*.safetensors", "*.html", "figures", "group_metrics.*"]

@@ -25,10 +25,10 @@ def command(arguments: argparse.Namespace) -> None:
         raise UsageError(
             "each stack has its own checkpoints; to keep them, use `smore enhance` or smore-bids --multi-view"
         )
-    from smore_bids.bids.names import Name
     from smore_bids.jobs.job import Job
     from smore_bids.jobs.outputs import require_free
     from smore_bids.multiview.files import combine_files
+    from smore_bids.scan.names import Name
 
     require_free(output, [*sources, *filter(None, [settings.reference])], arguments.overwrite)
     jobs = [Job(source, output, uri=source.name, skip=Name.of(source).obstacle) for source in sources]

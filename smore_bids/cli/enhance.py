@@ -14,10 +14,10 @@ def add_arguments(parser: Parser) -> None:
 
 def command(arguments: argparse.Namespace) -> int:
     settings = settings_from(arguments)
-    from smore_bids.bids.names import Name
     from smore_bids.jobs.job import Job
     from smore_bids.jobs.outputs import require_free
     from smore_bids.jobs.runner import run_jobs
+    from smore_bids.scan.names import Name
 
     source, output = arguments.input, arguments.output
     require_free(output, [source, *filter(None, [settings.reference])], arguments.overwrite)

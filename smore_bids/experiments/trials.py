@@ -11,7 +11,6 @@ from smore_bids.image import nifti
 from smore_bids.image.geometry import Grid
 from smore_bids.image.intensity import Window
 from smore_bids.image.regrid import regrid
-from smore_bids.metadata import Metadata
 from smore_bids.multiview.combine import EnhancedStack, combine
 from smore_bids.pipeline.finish import finish
 from smore_bids.pipeline.plan import make_plan
@@ -20,6 +19,7 @@ from smore_bids.pipeline.reconstruct import reconstruct
 from smore_bids.quality.cases import Case, in_voxel_units
 from smore_bids.quality.evaluation import scores
 from smore_bids.quality.simulation import Simulation, simulate
+from smore_bids.scan.metadata import Metadata
 from smore_bids.settings import Settings
 
 SYSTEMS = {"B-spline": "bspline", "EDSR": "edsr", "SMORE (paper)": "paper", "SMORE (default)": "standard"}

@@ -11,9 +11,9 @@ from typing import Any
 from smore_bids.errors import OutputError, SmoreError
 from smore_bids.files import Staging, json_bytes, read_json, require_writable, sha256, writing
 from smore_bids.image import nifti
-from smore_bids.metadata import Metadata
 from smore_bids.pipeline.finish import Result
 from smore_bids.pipeline.provenance import file_hashes
+from smore_bids.scan.metadata import Metadata
 from smore_bids.settings import Settings
 from smore_bids.version import __version__
 

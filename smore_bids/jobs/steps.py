@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from smore_bids.bids.sidecars import read_metadata
 from smore_bids.errors import BadDataError, SmoreError, UnsuitableScanError, one_line
 from smore_bids.files import sha256, write_json
 from smore_bids.image import nifti
@@ -16,6 +15,7 @@ from smore_bids.pipeline.plan import Plan, make_plan
 from smore_bids.pipeline.prepare import Prepared, prepare
 from smore_bids.pipeline.record import Reconstruction
 from smore_bids.reports.figures import save_figures
+from smore_bids.scan.sidecars import read_metadata
 from smore_bids.settings import Settings
 from smore_bids.version import __version__
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from smore_bids.bids.names import Name
 from smore_bids.jobs import steps
 from smore_bids.jobs.job import Job
+from smore_bids.scan.names import Name
 from smore_bids.settings import Settings
 
 _MIN_DEGREES = 30

@@ -18,8 +18,8 @@ from smore_bids.image.geometry import (
     header_warnings,
     millimetres_per_unit,
 )
-from smore_bids.metadata import BiasPolicy, Metadata
 from smore_bids.pipeline.profile_choice import BELIEVABLE, ProfileChoice, nominal_choice, read_profile
+from smore_bids.scan.metadata import BiasPolicy, Metadata
 from smore_bids.settings import Settings
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeVar
 
-from smore_bids.bids.names import Name
 from smore_bids.reports.metrics import METRICS, Metric
 from smore_bids.reports.scans import Scan
+from smore_bids.scan.names import Name
 
 K = TypeVar("K", bound=Hashable)
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from smore_bids.bids.names import Name
 from smore_bids.errors import SmoreError, one_line
 from smore_bids.files import read_json
 from smore_bids.image import nifti
 from smore_bids.jobs.job import Job
 from smore_bids.jobs.outputs import finished_sidecar
+from smore_bids.scan.names import Name
 
 STATES = ("done", "failed", "never ran", "skipped")
 _MULTI_VIEW = "sub-*_desc-*[sS]moreMultiview_*.nii.gz"

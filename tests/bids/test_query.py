@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from smore_bids.bids.names import Name, bias_policy
 from smore_bids.bids.query import Selection, find_images
-from smore_bids.bids.sidecars import read_metadata
 from smore_bids.errors import NothingSelectedError, SmoreError, UsageError
+from smore_bids.scan.names import Name, bias_policy
+from smore_bids.scan.sidecars import read_metadata
 from tests.support import anat_path, write_dataset
 
 NAMES = [

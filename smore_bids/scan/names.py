@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from smore_bids.image import nifti
-from smore_bids.metadata import BiasPolicy
+from smore_bids.scan.metadata import BiasPolicy
 
 _SET_ENTITIES = {"echo", "flip", "inv", "mt"}
 _LABEL_IMAGES = {"mask", "defacemask", "dseg", "probseg"}

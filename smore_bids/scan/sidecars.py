@@ -4,10 +4,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from smore_bids.bids.names import Name, bias_policy, has_image
 from smore_bids.files import read_json
 from smore_bids.image.nifti import sidecar_of
-from smore_bids.metadata import Metadata
+from smore_bids.scan.metadata import Metadata
+from smore_bids.scan.names import Name, bias_policy, has_image
 
 
 def read_metadata(path: Path, root: Path | None = None) -> Metadata:

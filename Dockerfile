@@ -1,5 +1,5 @@
-# docker build -t smore-bids:0.3.0 .
-# docker build -t smore-bids:0.3.0-cpu --build-arg VARIANT=cpu .
+# docker build --platform linux/amd64 -t smore-bids:0.3.0 .
+# docker build --platform linux/amd64 -t smore-bids:0.3.0-cpu --build-arg VARIANT=cpu .
 #
 # PyTorch's wheels bring the CUDA libraries, and the host brings the driver, so one base serves both.
 ARG BASE_IMAGE=python:3.11.14-slim-bookworm
@@ -23,6 +23,8 @@ RUN --mount=from=tools,source=/tools,target=/tools \
 RUN --mount=from=tools,source=/tools,target=/tools \
     --mount=from=wheel,source=/wheel,target=/wheel \
     /tools/bin/uv pip install --python /opt/smore --no-cache --no-index --compile-bytecode /wheel/*.whl
+# Boutiques starts a login shell, which resets PATH.
+RUN mkdir -p /usr/local/bin && ln -s /opt/smore/bin/smore /opt/smore/bin/smore-bids /usr/local/bin/
 
 ENV PATH=/opt/smore/bin:${PATH} \
     PYTHONNOUSERSITE=1 \

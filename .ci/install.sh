@@ -3,4 +3,4 @@
 source "$(dirname "$0")/common.sh"
 
 python3 -m venv "$VENV"
-retry "$VENV/bin/pip" install -q -e ".[test,lint]"
+retry "$VENV/bin/pip" install -q torch==2.13.0 -e ".[test,lint]"

@@ -1,8 +1,9 @@
 #!/bin/sh
 # Part of the image build: put the locked dependencies in /opt/smore, with PyTorch for cuda or cpu.
 set -eu
+[ "$(uname -m)" = x86_64 ] || { echo "antspyx has no wheel for $(uname -m); build for linux/amd64" >&2 && exit 64; }
 case $1 in
-    cuda) ;; # PyTorch's default build on Linux
+    cuda) export UV_TORCH_BACKEND=cu126 UV_CONSTRAINT=/docker/cuda-constraints.txt ;; # P100 to H100
     cpu) export UV_TORCH_BACKEND=cpu ;;
     *) echo "VARIANT must be cuda or cpu, not $1" >&2 && exit 64 ;;
 esac

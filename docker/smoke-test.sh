@@ -16,7 +16,8 @@ from smore_bids.quality.simulation import simulate
 simulate(head_phantom((48, 48, 48)), k=4).scan.to_filename(sys.argv[1])
 PYTHON
 
-smore-bids "$1/bids" "$1/out" participant --preset fast --steps 2
+# With the PATH of a login shell, which Boutiques uses.
+PATH=/usr/local/bin:/usr/bin:/bin smore-bids "$1/bids" "$1/out" participant --preset fast --steps 2
 smore-bids "$1/bids" "$1/out" group
 
 python - "$1/out" <<'PYTHON'
@@ -26,7 +27,7 @@ import nibabel
 
 out = Path(sys.argv[1])
 assert nibabel.load(out / "sub-01/anat/sub-01_desc-smore_T2w.nii.gz").shape == (48, 48, 48)
-assert json.loads((out / "sub-01/anat/sub-01_desc-smore_T2w.json").read_text())["BiasFieldCorrected"]
+assert json.loads((out / "sub-01/anat/sub-01_desc-smore_T2w.json").read_text())["BiasFieldRestored"]
 assert (out / "sub-01.html").is_file() and (out / "group_report.html").is_file()
 PYTHON
 echo "The image ran a dataset as uid $(id -u)"

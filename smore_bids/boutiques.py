@@ -21,13 +21,21 @@ _ERRORS = {
     errors.MissingInputError: "An input file is missing",
     errors.OutputError: "The output cannot be written",
 }
+_EXECUTION_SPEC_IDS = {
+    "bids_dir": "InputDataset",
+    "output_dir": "OutputLocation",
+    "analysis_level": "AnalysisLevel",
+    "participant_label": "SubjectLabel",
+    "session_label": "SessionLabel",
+    "help": "Help",
+    "version": "ToolVersion",
+}
 
 
 def descriptor() -> dict[str, Any]:
     parser = build_parser()
-    actions = [action for action in parser._actions if action.default is not argparse.SUPPRESS]
     # Positionals first: a list of labels would swallow them.
-    actions.sort(key=lambda action: bool(action.option_strings))
+    actions = sorted(parser._actions, key=lambda action: bool(action.option_strings))
     inputs = [entry for action in actions for entry in _inputs(action)]
     exclusive = [
         [action.dest for action in group._group_actions] for group in parser._mutually_exclusive_groups
@@ -40,7 +48,13 @@ def descriptor() -> dict[str, Any]:
         "tool-version": __version__,
         "schema-version": "0.5",
         "command-line": " ".join([parser.prog, *(entry["value-key"] for entry in inputs)]),
-        "container-image": {"type": "docker", "image": f"smore-bids:{__version__}", "entrypoint": True},
+        "container-image": {
+            "type": "docker",
+            "image": f"smore-bids:{__version__}",
+            "entrypoint": True,
+            "container-opts": ["--gpus", "all"],
+        },
+        "custom": {"BIDSApplicationVersion": "2.0"},
         "inputs": inputs,
         "groups": [
             {
@@ -74,7 +88,12 @@ def _inputs(action: argparse.Action) -> list[dict[str, Any]]:
         negation = {"description": f"turn off {flag}", "command-line-flag": action.option_strings[-1]}
         variants[f"no_{name}"] = details | negation
     return [
-        {"id": key, "name": key.replace("_", " "), "value-key": f"[{key.upper()}]", **variant}
+        {
+            "id": _EXECUTION_SPEC_IDS.get(key, key),
+            "name": key.replace("_", " "),
+            "value-key": f"[{key.upper()}]",
+            **variant,
+        }
         for key, variant in variants.items()
     ]
 

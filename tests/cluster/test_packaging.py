@@ -29,8 +29,8 @@ def test_the_descriptor_is_valid():
 
 
 def test_the_parser_understands_the_command_that_boutiques_builds():
-    invocation = {"bids_dir": "/my data", "output_dir": "/out", "analysis_level": "participant"}
-    invocation |= {"participant_label": ["01", "02"], "overwrite": True, "no_n4": True, "seed": 3}
+    invocation = {"InputDataset": "/my data", "OutputLocation": "/out", "AnalysisLevel": "participant"}
+    invocation |= {"SubjectLabel": ["01", "02"], "overwrite": True, "no_n4": True, "seed": 3}
     invocation |= {"preset": "fast", "slice_thickness": 4.5, "training_rotations": "0,45"}
     simulated = boutiques.bosh(["exec", "simulate", str(DESCRIPTOR), "-i", json.dumps(invocation)])
     program, *words = shlex.split(simulated.stdout)

@@ -67,7 +67,8 @@ def add_arguments(parser: Parser) -> None:
         action="append",
         default=[],
         metavar="OPTION=VALUE",
-        help="any other option for both jobs, such as account=lab; repeat it for more",
+        help="any other option, such as account=lab; repeat it for more. Those about GPUs, and constraint, "
+        "go to the tasks alone",
     )
     add = parser.add_argument_group("container").add_argument
     add("--image", type=Path, metavar="FILE.sif", help="run in this image (default: this installation)")

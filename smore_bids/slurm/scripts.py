@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import secrets
 import shlex
 import time
@@ -12,6 +13,15 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from smore_bids.files import write_bytes
+
+_DISPLACED_BY = {
+    "partition": set[str](),
+    "time": set[str](),
+    "mem": {"mem-per-cpu", "mem-per-gpu"},
+    "cpus-per-task": {"cpus-per-gpu"},
+    "gres": {"gpus", "gpus-per-node", "gpus-per-task"},
+}
+_FOR_TASKS_ONLY = re.compile(r"--(constraint|prefer|gres|[a-z-]*gpu[a-z-]*)\b")
 
 
 @dataclass(frozen=True)
@@ -30,14 +40,23 @@ class Request:
 
     def task_options(self) -> list[str]:
         gres = self.gpus and f"gpu:{self.gpus}"
-        return self._options(self.partition, self.time, self.memory, self.cpus, gres)
+        return _options(self.extra, self.partition, self.time, self.memory, self.cpus, gres)
 
     def group_options(self) -> list[str]:
-        return self._options(self.group_partition or self.partition, "30", "4G", 1, None)
+        """The group job has no GPU, so it takes no option that asks for one, or for a GPU's node."""
+        extra = [option for option in self.extra if not _FOR_TASKS_ONLY.match(option)]
+        return _options(extra, self.group_partition or self.partition, "30", "4G", 1, None)
 
-    def _options(self, *values: object) -> list[str]:
-        named = zip(("partition", "time", "mem", "cpus-per-task", "gres"), values, strict=True)
-        return [*(f"--{name}={value}" for name, value in named if value), *self.extra]
+
+def _options(extra: Sequence[str], *values: object) -> list[str]:
+    """Ours, then the user's. One of theirs displaces any of ours that sbatch refuses beside it."""
+    given = {option.removeprefix("--").partition("=")[0] for option in extra}
+    ours = [
+        f"--{name}={value}"
+        for name, value in zip(_DISPLACED_BY, values, strict=True)
+        if value and not given & _DISPLACED_BY[name]
+    ]
+    return [*ours, *extra]
 
 
 def write_scripts(

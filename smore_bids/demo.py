@@ -18,6 +18,10 @@ from smore_bids.settings import Settings
 _NAME, _K, _AXIS = "smore-bids demo", 4, 2
 
 
+def demo_case() -> Case:
+    return Case.of(head_phantom(contrast="T2w"), k=_K, axis=_AXIS, profile="bloch", noise=0.01)
+
+
 def run_demo(folder: Path, settings: Settings) -> int:
     root, output = folder / "bids", folder / "derivatives"
     description = root / "dataset_description.json"
@@ -25,7 +29,7 @@ def run_demo(folder: Path, settings: Settings) -> int:
         raise OutputError(f"{root}: exists and is not the demo's; choose another folder")
     require_writable(folder)
     write_json(description, {"Name": _NAME, "BIDSVersion": "1.10.1", "DatasetType": "raw"})
-    case = Case.of(head_phantom(contrast="T2w"), k=_K, axis=_AXIS, profile="bloch", noise=0.01)
+    case = demo_case()
     simulation, scan = case.simulation, root / "sub-01/anat/sub-01_T2w.nii.gz"
     nifti.write_image(simulation.scan, scan)
     write_json(nifti.sidecar_of(scan), simulation.sidecar)

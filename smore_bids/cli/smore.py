@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from smore_bids.cli import combine, demo, enhance, evaluate, experiments, pretrain, simulate, slurm
+from smore_bids.cli import check, combine, demo, enhance, evaluate, experiments, pretrain, simulate, slurm
 from smore_bids.cli.common import Parser, run
 
 COMMANDS = {
     "enhance": enhance,
     "combine": combine,
+    "check": check,
     "demo": demo,
     "slurm": slurm,
     "simulate": simulate,

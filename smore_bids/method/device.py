@@ -2,32 +2,56 @@
 
 import logging
 import re
+import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import cast
 
 import torch
 
-from smore_bids.errors import UsageError
+from smore_bids.errors import SmoreError, UsageError
+from smore_bids.method.gpu_diagnosis import diagnosis, driver_gpus
 
 logger = logging.getLogger(__name__)
 
 _GPU_HINT = "in a container, pass --gpus all to Docker or --nv to Singularity"
+_ONE_AT_A_TIME = threading.RLock()  # torch's seeds, threads and flags belong to the whole process
 
 
 @cache
 def choose_device(name: str) -> torch.device:
-    """Resolve auto, cpu, cuda or cuda:N. Asking for a GPU that is not there is an error."""
-    if name == "auto":
-        if not torch.cuda.is_available():
-            logger.warning("No GPU is visible, so the CPU does the work (%s)", _GPU_HINT)
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+    """The device for auto, cpu, cuda or cuda:N. A GPU is returned only once a kernel has run on it.
+
+    auto takes the CPU only if there is no GPU at all. One that is there but cannot be used is an error.
+    """
     if name == "cpu":
         return torch.device("cpu")
     index = int(re.sub(r"\D", "", name) or 0)
-    if index >= torch.cuda.device_count():
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        available, fault = torch.cuda.is_available(), cast(object, None)
+        if available and index < torch.cuda.device_count():
+            try:
+                _run_a_kernel(device := torch.device("cuda", index))
+                return device
+            except (RuntimeError, AssertionError) as error:
+                fault = error
+    gpus, fault = driver_gpus(), fault or (said[0].message if said and not available else None)
+    if fault or (not available and (gpus or torch.cuda.device_count())):
+        raise UsageError(diagnosis(gpus[min(index, len(gpus) - 1)] if gpus else None, fault))
+    if name != "auto":
         raise UsageError(f"device {name}: {torch.cuda.device_count()} GPUs are visible ({_GPU_HINT})")
-    return torch.device("cuda", index)
+    logger.warning("No GPU is visible, so the CPU does the work (%s)", _GPU_HINT)
+    return torch.device("cpu")
+
+
+def _run_a_kernel(device: torch.device) -> None:
+    """A convolution, since torch, cuDNN and the driver can each refuse a card."""
+    ones = torch.ones(1, 1, 3, 3, 3, device=device)
+    if torch.nn.functional.conv3d(ones, ones).item() != 27:
+        raise RuntimeError("a small convolution gave a wrong result")
 
 
 def device_name(device: torch.device) -> str:
@@ -58,16 +82,20 @@ def mixed_precision(device: torch.device) -> Iterator[None]:
 @contextmanager
 def reproducible(device: torch.device, seed: int, threads: int | None = None) -> Iterator[None]:
     """Seeded and deterministic inside, whatever ran before; the caller's state is put back after."""
-    before = torch.get_num_threads()
-    gpus = [device] if device.type == "cuda" else []
-    with (
-        torch.random.fork_rng(gpus),
-        torch.cuda.device(device if gpus else -1),
-        torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True),
-    ):
-        torch.manual_seed(seed)
-        torch.set_num_threads(threads or before)
+    cudnn, gpus = torch.backends.cudnn, [device] if device.type == "cuda" else []
+    with _ONE_AT_A_TIME, torch.random.fork_rng(gpus), torch.cuda.device(device if gpus else -1):
+        # Not `cudnn.flags`, which raises once a caller has set `fp32_precision`.
+        before = torch.get_num_threads(), cudnn.benchmark, cudnn.deterministic
+        for generator in (torch.default_generator, *(torch.cuda.default_generators[g.index] for g in gpus)):
+            generator.manual_seed(seed)
+        torch.set_num_threads(threads or before[0])
+        cudnn.benchmark, cudnn.deterministic = False, True
         try:
             yield
+        except torch.OutOfMemoryError:
+            raise SmoreError(
+                f"{device} is full, even for the smallest tiles; free it, or pass --device cpu"
+            ) from None
         finally:
-            torch.set_num_threads(before)
+            torch.set_num_threads(before[0])
+            cudnn.benchmark, cudnn.deterministic = before[1:]

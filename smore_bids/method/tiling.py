@@ -1,6 +1,7 @@
 """Run a network piece by piece, with the result that it would give on the whole volume."""
 
 import itertools
+import logging
 import math
 from collections.abc import Callable, Sequence
 
@@ -8,6 +9,8 @@ import torch
 from torch import Tensor
 
 from smore_bids.method.unet import STRIDE
+
+logger = logging.getLogger(__name__)
 
 TILE_VOXELS = 4_500_000
 """The most voxels that a network sees at once: about 2.4 GB of float32 activations."""
@@ -48,15 +51,26 @@ def tiled(
     limit: int,
     advance: Callable[[float], object],
 ) -> Tensor:
-    """`network` over (1, channels, z, h, w) inputs joined by channel. `advance` gets each tile's share."""
-    shape = inputs[0].shape[2:]
-    tiles, output = plan_tiles(shape, halos, limit), torch.empty(0)
-    for tile in tiles:
-        reads, cores = zip(*tile, strict=True)
-        piece = network(torch.cat([part[:, :, *reads] for part in inputs], 1))
-        if not output.numel():
-            output = piece.new_empty((*piece.shape[:2], *shape))
-        inner = [slice(core.start - read.start, core.stop - read.start) for read, core in tile]
-        output[:, :, *cores] = piece[:, :, *inner]
-        advance(1 / len(tiles))
-    return output
+    """`network` over (1, channels, z, h, w) inputs joined by channel. `advance` gets each tile's share.
+
+    If the device's memory runs out, the work goes on in tiles half as large.
+    """
+    shape, done = inputs[0].shape[2:], 0.0
+    while True:
+        tiles, output = plan_tiles(shape, halos, limit), torch.empty(0)
+        try:
+            for count, tile in enumerate(tiles, 1):
+                reads, cores = zip(*tile, strict=True)
+                piece = network(torch.cat([part[:, :, *reads] for part in inputs], 1))
+                if not output.numel():
+                    output = piece.new_empty((*piece.shape[:2], *shape))
+                inner = [slice(core.start - read.start, core.stop - read.start) for read, core in tile]
+                output[:, :, *cores] = piece[:, :, *inner]
+                advance(max(count / len(tiles) - done, 0))
+                done = max(count / len(tiles), done)
+            return output
+        except torch.OutOfMemoryError:
+            limit = min(limit, math.prod(shape)) // 2
+            if limit < math.prod(min(3 * halo, size) for halo, size in zip(halos, shape, strict=True)) // 2:
+                raise
+        logger.warning("The GPU is full, so the tiles shrink to %s voxels", f"{limit:,}")

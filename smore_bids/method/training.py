@@ -1,6 +1,7 @@
 """The one training loop: pre-training and fine-tuning, any network, any device."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -40,14 +41,14 @@ class Trainer:
             yield len(steps), total.item() / len(steps)
 
     def _captured_step(self) -> Callable[[], Tensor]:
-        stream = torch.cuda.Stream()
+        stream = _capture_stream(self.optimiser.rate.device)
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             for _ in range(2):  # the rate is still 0, so warming up leaves the weights alone
                 self.step()
         torch.cuda.current_stream().wait_stream(stream)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        with torch.cuda.graph(graph, stream=stream):
             loss = self.step()
         for state in self.optimiser.state.values():
             state.zero_()
@@ -57,6 +58,12 @@ class Trainer:
             return loss
 
         return replay
+
+
+@cache
+def _capture_stream(device: torch.device) -> torch.cuda.Stream:
+    """One for each GPU: torch's own lies on the first, and each new one keeps workspaces for good."""
+    return torch.cuda.Stream(device)
 
 
 def schedule(step: int, steps: int) -> float:

@@ -38,9 +38,9 @@ class Case:
         truth = nifti.read_voxels(simulation.truth)
         return cls(simulation, truth, object_mask(truth) & within_ends(truth.shape, axis, round(k)))
 
-    def enhanced(self, settings: Settings) -> np.ndarray:
-        """Without N4, which would move the result away from the truth's own bias field."""
-        result = enhance(self.simulation.scan, replace(settings, n4=False), metadata=self.simulation.sidecar)
+    def enhanced(self, settings: Settings, n4: bool | None = False) -> np.ndarray:
+        """The method's result. Scores are defined with N4 off."""
+        result = enhance(self.simulation.scan, replace(settings, n4=n4), metadata=self.simulation.sidecar)
         return nifti.read_voxels(result.image)
 
     @cached_property

@@ -17,7 +17,7 @@ from smore_bids.method.stack import Stack
 from smore_bids.pipeline.plan import make_plan
 from smore_bids.pipeline.prepare import prepare
 from smore_bids.pipeline.reconstruct import acquisition_of, build_method, refined_profile
-from smore_bids.scan.sidecars import read_metadata
+from smore_bids.scan.source import Source
 
 if __name__ == "__main__":
     options = argparse.ArgumentParser(description=__doc__)
@@ -25,9 +25,8 @@ if __name__ == "__main__":
     options.add_argument("--presets", nargs="+", default=["fast", "standard", "best"])
     given, table, device = options.parse_args(), Table(), choose_device("auto")
     for path in given.scans:
-        image = nifti.open_image(path)
-        plan = make_plan(image, read_metadata(path), Settings())
-        slices = torch.from_numpy(prepare(image, plan).slices).to(device)
+        plan = make_plan(source := Source(path), Settings())
+        slices = torch.from_numpy(prepare(source, plan).slices).to(device)
         with reproducible(device, 0):
             acquisition = acquisition_of(plan, refined_profile(slices, plan)[0].profile, device)
         for preset in given.presets:

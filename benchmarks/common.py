@@ -43,7 +43,9 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def volume(data: Path, name: str) -> nib.Nifti1Image:
-    return in_voxel_units(open_image(data / f"{name}.nii.gz"))
+    """From `data`, or with a participant in its name from the folder `multicontrast` beside it."""
+    folder = data.parent / "multicontrast" if "/" in name else data
+    return in_voxel_units(open_image(folder / f"{name}.nii.gz"))
 
 
 def column(image: nib.Nifti1Image, side: int, axis: int = 2) -> nib.Nifti1Image:

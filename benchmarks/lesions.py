@@ -1,7 +1,4 @@
-"""How lesions fare, beside B-spline: real ones in ms19_FLAIR, and spheres put into two other volumes.
-
-N4 is on, so each result is compared with the truth divided by the same field.
-"""
+"""How lesions fare, beside B-spline: real ones in ms19_FLAIR, and spheres put into two other volumes."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +6,6 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 from common import Table, parser, volume
-from nibabel.processing import resample_from_to
 from scipy import ndimage
 
 from smore_bids import Settings, enhance
@@ -84,10 +80,9 @@ if __name__ == "__main__":
                 result = enhance(
                     case.simulation.scan, Settings(preset=preset, seed=seed), metadata=case.simulation.sidecar
                 )
-                field = resample_from_to(result.bias_field, result.image, order=1, mode="nearest")
                 pair = (
                     np.asarray(result.image.dataobj),
-                    case.truth / field.dataobj,
+                    case.truth,
                     lesions[..., : case.truth.shape[2]],
                 )
                 measured, false = found.setdefault((kind, preset, seed), ([], []))

@@ -6,14 +6,15 @@ from typing import Any
 
 from nibabel.spatialimages import SpatialImage
 
-from smore_bids.errors import about
+from smore_bids.errors import UsageError, about
 from smore_bids.image import nifti
+from smore_bids.method.device import choose_device
 from smore_bids.pipeline.finish import Result, finish
 from smore_bids.pipeline.plan import make_plan
 from smore_bids.pipeline.prepare import prepare
 from smore_bids.pipeline.provenance import file_hashes
 from smore_bids.pipeline.reconstruct import reconstruct
-from smore_bids.scan.metadata import Metadata
+from smore_bids.scan.source import Source
 from smore_bids.settings import Settings
 
 
@@ -29,10 +30,15 @@ def enhance(
     `metadata` is the content of the scan's BIDS sidecar. `progress` is told each further share of
     the work that is done; the shares add up to 1. Bad input raises a `SmoreError`.
     """
-    settings = settings or Settings()
+    if not isinstance(image, SpatialImage):
+        raise UsageError(
+            f"enhance takes a nibabel image, not a {type(image).__name__}; pass nibabel.load(path)"
+        )
+    settings, source = settings or Settings(), Source.of_image(image, metadata)
     file_hashes(settings)  # a missing file should fail now, not after the work
-    with about(image.get_filename() or "the image"):
-        prepared = prepare(image, make_plan(image, Metadata(metadata or {}), settings))
+    choose_device(settings.device)
+    with about(source.path):
+        prepared = prepare(source, make_plan(source, settings))
         result = finish(prepared, reconstruct(prepared, progress))
-    result.provenance["InputVoxelsSHA256"] = hashlib.sha256(nifti.read_voxels(image).tobytes()).hexdigest()
+    result.provenance["InputVoxelsSHA256"] = hashlib.sha256(nifti.read_volumes(image).tobytes()).hexdigest()
     return result

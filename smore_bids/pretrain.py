@@ -16,11 +16,11 @@ from smore_bids import weights
 from smore_bids.errors import BadDataError, OutputError, UsageError, about
 from smore_bids.files import require_writable, sha256, write_bytes
 from smore_bids.image import nifti
-from smore_bids.image.collection import isotropic_scans
 from smore_bids.image.intensity import Window, fill_missing
 from smore_bids.method.device import choose_device, device_name, reproducible
 from smore_bids.method.pretraining import Stage, pretrain
 from smore_bids.method.recipes import RECIPES, Recipe
+from smore_bids.scan.collection import isotropic_scans, subjects_of
 from smore_bids.settings import Settings
 from smore_bids.version import __version__
 from smore_bids.weights.store import load_into, prefixed, serialise, under
@@ -38,12 +38,11 @@ def _volume(path: Path, device: torch.device) -> torch.Tensor:
 
 
 def _split(paths: list[Path], seed: int) -> tuple[list[Path], list[Path]]:
-    """(training, validation). Scans whose names agree up to the first underscore stay together."""
-    subjects = sorted({path.name.split("_")[0] for path in paths})
-    if len(subjects) < 2:
-        subjects = [path.name for path in paths]
-    held_out = set(np.random.default_rng(seed).permutation(subjects)[: max(len(subjects) // 10, 1)])
-    validation = [path for path in paths if {path.name, path.name.split("_")[0]} & held_out]
+    """(training, validation), with a tenth of the subjects in the second."""
+    subjects = subjects_of(paths)
+    names = sorted(set(subjects))
+    held_out = set(np.random.default_rng(seed).permutation(names)[: max(len(names) // 10, 1)])
+    validation = [path for path, subject in zip(paths, subjects, strict=True) if subject in held_out]
     return [path for path in paths if path not in validation], validation
 
 
@@ -81,9 +80,13 @@ def pretrain_folder(
     """Train `networks` and write them to one file. Run it again to resume after an interruption."""
     if output.exists() and not overwrite:
         raise OutputError(f"{output}: exists; pass --overwrite to replace it")
+    if settings.steps == 0:
+        raise UsageError("pre-training needs at least one step")
     paths = isotropic_scans(folder)
-    if len({path.name for path in paths}) < 2:
-        raise BadDataError(f"{folder}: needs two or more NIfTI scans, as one is held out for validation")
+    if len(set(subjects_of(paths))) < 2:
+        raise BadDataError(
+            f"{folder}: needs scans of two or more subjects, as one is held out for validation"
+        )
     shapes = np.array([nifti.open_image(path).shape[:3] for path in paths])
     if shapes[:, 0].sum() * shapes[:, 1].max() * shapes[:, 2].max() > MAX_TRAINING_VOXELS:
         raise BadDataError(f"{folder}: holds more than the limit of {MAX_TRAINING_VOXELS:,} voxels")

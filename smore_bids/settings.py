@@ -77,8 +77,8 @@ class Settings:
     seed: int = _setting(0, values.integer(0, 2**32 - 1), "N", "seed of every random choice")
     n4: bool | None = _switch(
         None,
-        "correct the bias field (default: yes, but an image of a multi-echo, multi-flip or similar set gets "
-        "its field back, and a quantitative map is left alone)",
+        "write the image with N4's bias field corrected, or with --no-n4 do not run N4 (default: run N4 for "
+        "the networks, and multiply its field back)",
     )
     destripe: bool = _switch(True, "remove an intensity alternation between odd and even slices")
     slice_thickness: float | None = _setting(

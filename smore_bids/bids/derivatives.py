@@ -1,13 +1,14 @@
 """The derivative dataset: its description, and where each scan's files go."""
 
+import os
 from pathlib import Path
 
 from smore_bids.files import read_json, write_bytes, write_json
 from smore_bids.jobs.job import Job
-from smore_bids.scan.names import Name
+from smore_bids.scan.source import Source
 from smore_bids.version import __version__
 
-_IGNORED = ["logs", "*.safetensors", "*.html", "figures", "group_metrics.*"]
+_IGNORED = ["logs", "*.safetensors", "*.html", "figures", "*_biasfield.nii.gz", "group_metrics.*"]
 
 _README = """\
 Isotropic volumes made from thick-slice scans by smore-bids.
@@ -32,7 +33,10 @@ def describe_dataset(root: Path, output: Path) -> None:
         "DatasetType": "derivative",
         **before,
         "GeneratedBy": generators if generator in generators else [generator, *generators],
-        "DatasetLinks": {**before.get("DatasetLinks", {}), "raw": root.resolve().as_uri()},
+        "DatasetLinks": {
+            **before.get("DatasetLinks", {}),
+            "raw": os.path.relpath(root.resolve(), output.resolve()),
+        },
     }
     if description != before:
         write_json(path, description)
@@ -41,18 +45,16 @@ def describe_dataset(root: Path, output: Path) -> None:
             write_bytes(output / name, text.encode())
 
 
-def job_for(root: Path, output: Path, image: Path, modalities: tuple[str, ...] = ()) -> Job:
-    """`modalities` are the suffixes that the user asked for by name."""
-    relative, name = image.relative_to(root), Name.of(image)
-    skip = name.obstacle
-    if name.quantitative and name.suffix not in modalities:
-        skip = skip or f"is a quantitative map; ask for it with --modalities {name.suffix}"
+def job_for(output: Path, source: Source) -> Job:
+    assert source.root is not None
+    relative = source.path.relative_to(source.root)
     return Job(
-        source=image,
-        output=output / relative.parent / f"{name.derivative}.nii.gz",
-        uri=f"bids:raw:{relative.as_posix()}",
-        root=root,
-        status=output / "logs" / relative.parts[0] / f"{image.name}.json",
-        skip=skip,
+        source=source.path,
+        output=output / relative.parent / f"{source.name.derivative}.nii.gz",
+        uri=source.uri,
+        root=source.root,
+        status=output / "logs" / relative.parts[0] / f"{source.path.name}.json",
+        skip=source.obstacle_in_name(),
         figures=output / relative.parts[0] / "figures",
+        scan=source,
     )

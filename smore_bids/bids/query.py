@@ -1,25 +1,27 @@
 """Find the anatomical images of a dataset that the user's labels and filters select."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
-from bids.layout import BIDSLayout, BIDSLayoutIndexer, Query
+from pathspec import GitIgnoreSpec
 
-from smore_bids.errors import NothingSelectedError, UsageError
-from smore_bids.files import read_json
+from smore_bids.bids.filters import read_filters
+from smore_bids.errors import NothingSelectedError
+from smore_bids.files import read_text
+from smore_bids.image import nifti
+from smore_bids.scan.kind import kind_by_name
+from smore_bids.scan.names import Name
+from smore_bids.scan.source import Source, Standing
 
-_EXTENSIONS = [".nii", ".nii.gz"]
-_NAMED_QUERIES = {
-    name.lower(): name for name in ("T1w", "T2w", "FLAIR", "PDw", "T2starw", "PDT2", "bold", "roi")
-}
+_LESION = re.compile(r"lesion|tumou?r|stroke|^label-L$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Empty means all. Labels may come with or without their `sub-` or `ses-`."""
+    """Labels, suffixes and a filter file. Empty means all. A label may have its `sub-` or `ses-`."""
 
     participants: Sequence[str] = ()
     sessions: Sequence[str] = ()
@@ -27,73 +29,118 @@ class Selection:
     filter_file: Path | None = None
 
 
-def find_images(root: Path, selection: Selection) -> list[Path]:
-    """Sorted paths below `root`. Selecting nothing, or a participant who is not there, is an error."""
-    labels = [label.rstrip("/").removeprefix("sub-") for label in selection.participants]
-    if absent := [label for label in labels if not (root / f"sub-{label}").is_dir()]:
-        raise NothingSelectedError(f"{root}: has no participant {', '.join(absent)}")
-    # pybids looks at every entry of the folder that it is given, which one participant's job must not pay.
-    if len(labels) == 1:
-        top, participants = root / f"sub-{labels[0]}", ""
-    else:
-        top, participants = root, f"/sub-({'|'.join(map(re.escape, labels)) or '[^/]+'})"
-    layout = _index(top, participants)
-    found = {
-        Path(path)
-        for query in _queries(selection.filter_file, set(layout.entities))
-        for path in layout.get(return_type="filename", **query)
-    }
-    chosen = {
-        "session": [label.rstrip("/").removeprefix("ses-") for label in selection.sessions],
-        "suffix": list(selection.modalities),
-    }
-    wanted = {key: values for key, values in chosen.items() if values}
-    found &= set(
-        map(Path, layout.get(return_type="filename", datatype="anat", extension=_EXTENSIONS, **wanted))
-    )
-    if not found:
+def find_sources(root: Path, selection: Selection) -> list[Source]:
+    """The selected images, sorted. Selecting nothing, or by a value that no image has, is an error.
+
+    Only the selected participants' folders are listed, unless a value is found in none of them.
+    """
+    paths = [path for folder in _participants(root, selection.participants) for path in images_of(folder)]
+    sessions = _matched(root, paths, _labels(selection.sessions, "ses-"), _session, "session")
+    suffixes = _matched(root, paths, selection.modalities, _suffix, "image with the suffix")
+    passes = read_filters(selection.filter_file) if selection.filter_file else lambda _: True
+    chosen = [
+        path
+        for path in paths
+        if (not sessions or _session(path) in sessions) and (not suffixes or _suffix(path) in suffixes)
+        if passes(path.relative_to(root))
+    ]
+    if not chosen:
         raise NothingSelectedError(f"{root}: the labels and filters select no image in an anat folder")
-    return sorted(top / path.relative_to(layout.root) for path in found)
+    return [source_in(root, path, named=bool(suffixes)) for path in chosen]
 
 
-def _index(top: Path, participants: str) -> BIDSLayout:
-    """The anat folders below a pattern of folders, and no sidecar: a broken one must harm no other scan."""
-    wanted = rf"{participants}(/ses-[^/]+)?(/anat(/sub-[^/]+\.nii(\.gz)?)?)?$"
-    indexer = BIDSLayoutIndexer(
-        validate=False, index_metadata=False, ignore=[re.compile(rf"^(?!{wanted})/[^.]|/\.[^/]")]
+def images_of(participant: Path) -> list[Path]:
+    """Every image in a participant's anat folders."""
+    folders = [participant / "anat", *sorted(participant.glob("ses-*/anat"))]
+    return [
+        path for folder in folders if folder.is_dir() for path in _listing(folder, folder.stat().st_mtime_ns)
+    ]
+
+
+def source_in(root: Path, path: Path, *, named: bool = False) -> Source:
+    """An image of a dataset. `named` says that the user asked for its suffix."""
+    name = Name.of(path)
+    # A suffix that BIDS lacks has to be in .bidsignore, so asking for it outweighs that.
+    asked_for_anyway = named and kind_by_name(name).kind == "unknown"
+    ignored = not asked_for_anyway and _ignored(root).match_file(path.relative_to(root))
+    masks = [
+        other
+        for other in _listing(path.parent, path.parent.stat().st_mtime_ns)
+        if _marks_lesions(Name.of(other), name)
+    ]
+    standing: Standing = "ignored" if ignored else "named" if named else "found"
+    return Source(path, root, standing, tuple(masks))
+
+
+def _marks_lesions(mask: Name, scan: Name) -> bool:
+    in_its_space = mask.entities.get("space", "orig") in (scan.entities.get("space"), "orig", scan.suffix)
+    return (
+        in_its_space
+        and kind_by_name(mask).kind == "mask"
+        and any(map(_LESION.search, str(mask).split("_")[1:]))
     )
-    return BIDSLayout(top, validate=False, config=["bids", "derivatives"], indexer=indexer)
 
 
-def _queries(path: Path | None, entities: set[str]) -> list[dict[str, Any]]:
-    """A filter file is one query of entities, or named queries as fMRIPrep has them."""
-    if path is None:
-        return [{}]
-    content = read_json(path)
-    named = [isinstance(value, dict) for value in content.values()]
-    queries = []
-    for name, query in content.items() if named and all(named) else [(None, content)]:
-        if (
-            name is not None
-            and "suffix" not in query
-            and "datatype" not in query
-            and name.lower() not in _NAMED_QUERIES
-        ):
-            raise UsageError(f"{path}: the query {name!r} is not named after a suffix, so it must give one")
-        if unknown := sorted(query.keys() - entities):
-            raise UsageError(
-                f"{path}: unknown filter key {unknown[0]!r}; the keys are {', '.join(sorted(entities))}"
-            )
-        implied = {"suffix": _NAMED_QUERIES[name.lower()]} if name and name.lower() in _NAMED_QUERIES else {}
-        queries.append(implied | {key: _values(path, key, value) for key, value in query.items()})
-    return queries
+@lru_cache(maxsize=16)
+def _listing(folder: Path, modified: int) -> list[Path]:
+    return sorted(filter(nifti.is_nifti, folder.glob("sub-*")))
 
 
-def _values(path: Path, key: str, value: Any) -> list[Any]:
-    """null means that the entity is absent, and "*" that it has any value."""
-    items = value if isinstance(value, list) else [value]
-    if not items or not all(item is None or isinstance(item, str | int) for item in items):
-        raise UsageError(f'{path}: {key} must be a label, a list of labels, null or "*", not {value!r}')
-    prefix = {"subject": "sub-", "session": "ses-"}.get(key, "")
-    special = {None: Query.NONE, "*": Query.ANY}
-    return [special.get(item) or str(item).strip().removeprefix(prefix) for item in items]
+def _ignored(root: Path) -> GitIgnoreSpec:
+    path = root / ".bidsignore"
+    return _patterns(path, path.stat().st_mtime_ns if path.exists() else None)
+
+
+@lru_cache(maxsize=1)
+def _patterns(path: Path, modified: int | None) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(read_text(path).splitlines() if modified else [])
+
+
+def _labels(labels: Sequence[str], prefix: str) -> list[str]:
+    return [re.sub(f"(?i)^{prefix}", "", label.rstrip("/")) for label in labels]
+
+
+def _participants(root: Path, labels: Sequence[str]) -> list[Path]:
+    if not labels:
+        return sorted(filter(Path.is_dir, root.glob("sub-*")))
+    folders = set()
+    for label in _labels(labels, "sub-"):
+        folder = root / f"sub-{label}"
+        alike = (
+            [folder]
+            if folder.is_dir()
+            else [p for p in _participants(root, ()) if _same(p.name, folder.name)]
+        )
+        if len(alike) != 1 or "/" in label:
+            raise NothingSelectedError(f"{root}: has no participant {label}")
+        folders.add(alike[0])
+    return sorted(folders)
+
+
+def _same(first: str, second: str) -> bool:
+    return first.casefold() == second.casefold()
+
+
+def _session(path: Path) -> str:
+    return path.parents[1].name.removeprefix("ses-") if path.parents[1].name.startswith("ses-") else ""
+
+
+def _suffix(path: Path) -> str:
+    return Name.of(path).suffix
+
+
+def _matched(
+    root: Path, paths: list[Path], values: Sequence[str], read: Callable[[Path], str], noun: str
+) -> set[str]:
+    """The values as the dataset spells them. One participant may lack a value that another has."""
+
+    def whole_dataset() -> Iterator[str]:
+        return (read(path) for folder in _participants(root, ()) for path in images_of(folder))
+
+    here, matched = set(map(read, paths)) if values else set(), set(values)
+    for value in sorted(matched - here):
+        alike = {found for found in here if _same(found, value)}
+        if not alike and not any(_same(found, value) for found in whole_dataset()):
+            raise NothingSelectedError(f"{root}: has no {noun} {value} in any anat folder")
+        matched |= alike
+    return matched

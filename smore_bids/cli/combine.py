@@ -28,8 +28,7 @@ def command(arguments: argparse.Namespace) -> None:
     from smore_bids.jobs.job import Job
     from smore_bids.jobs.outputs import require_free
     from smore_bids.multiview.files import combine_files
-    from smore_bids.scan.names import Name
 
     require_free(output, [*sources, *filter(None, [settings.reference])], arguments.overwrite)
-    jobs = [Job(source, output, uri=source.name, skip=Name.of(source).obstacle) for source in sources]
+    jobs = [Job(source, output, uri=source.name) for source in sources]
     combine_files(jobs, output, settings, overwrite=arguments.overwrite)

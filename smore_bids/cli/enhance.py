@@ -17,10 +17,9 @@ def command(arguments: argparse.Namespace) -> int:
     from smore_bids.jobs.job import Job
     from smore_bids.jobs.outputs import require_free
     from smore_bids.jobs.runner import run_jobs
-    from smore_bids.scan.names import Name
 
     source, output = arguments.input, arguments.output
     require_free(output, [source, *filter(None, [settings.reference])], arguments.overwrite)
-    job = Job(source, output, uri=source.name, skip=Name.of(source).obstacle)
+    job = Job(source, output, uri=source.name)
     [outcome] = run_jobs([job], settings, overwrite=arguments.overwrite)
     return outcome.exit_status

@@ -45,7 +45,8 @@ def add_arguments(parser: Parser) -> None:
 def command(arguments: argparse.Namespace) -> None:
     from smore_bids.files import Staging, json_bytes
     from smore_bids.image import nifti
-    from smore_bids.image.geometry import Grid, millimetres_per_unit
+    from smore_bids.image.geometry import Grid
+    from smore_bids.image.space import Space
     from smore_bids.jobs.outputs import require_free
     from smore_bids.quality.simulation import simulate
 
@@ -53,7 +54,7 @@ def command(arguments: argparse.Namespace) -> None:
     require_free(output, [source], arguments.overwrite)
     with about(source):
         image = nifti.open_image(source)
-        spacing = k * Grid.of(image).spacing[axis] * millimetres_per_unit(image)
+        spacing = k * Grid.of(image).spacing[axis] * Space.of(image).unit_mm
         width = float((arguments.slice_thickness or spacing) / spacing)
         seed = parse_setting("seed", arguments.seed)
         case = simulate(

@@ -14,8 +14,8 @@ from smore_bids.errors import BadDataError, UsageError, about
 from smore_bids.experiments.summary import write_summary
 from smore_bids.experiments.trials import ANIMAL, SLICES, SYSTEMS, THREE_VIEWS, TRUTH, Trial
 from smore_bids.files import require_writable, sha256, write_bytes, write_json
-from smore_bids.image.collection import isotropic_scans
 from smore_bids.jobs.outputs import fingerprint
+from smore_bids.scan.collection import isotropic_scans
 from smore_bids.scan.metadata import Metadata
 from smore_bids.settings import Settings
 from smore_bids.version import __version__

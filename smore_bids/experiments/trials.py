@@ -19,7 +19,7 @@ from smore_bids.pipeline.reconstruct import reconstruct
 from smore_bids.quality.cases import Case, in_voxel_units
 from smore_bids.quality.evaluation import scores
 from smore_bids.quality.simulation import Simulation, simulate
-from smore_bids.scan.metadata import Metadata
+from smore_bids.scan.source import Source
 from smore_bids.settings import Settings
 
 SYSTEMS = {"B-spline": "bspline", "EDSR": "edsr", "SMORE (paper)": "paper", "SMORE (default)": "standard"}
@@ -66,5 +66,6 @@ def three_views(image: nib.Nifti1Image, k: float, settings: Settings) -> list[En
 def _enhanced(simulation: Simulation, settings: Settings) -> EnhancedStack:
     if settings.recipe.method != "cascade":  # these estimate no profile, and the joint fit needs one
         settings = replace(settings, slice_profile="gaussian")
-    prepared = prepare(simulation.scan, make_plan(simulation.scan, Metadata(simulation.sidecar), settings))
+    source = Source.of_image(simulation.scan, simulation.sidecar)
+    prepared = prepare(source, make_plan(source, settings))
     return EnhancedStack(f"axis {simulation.axis}", prepared, finish(prepared, reconstruct(prepared)))

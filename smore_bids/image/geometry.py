@@ -1,4 +1,4 @@
-"""Which axis is thick, and the isotropic grid that covers the same field of view."""
+"""Voxel grids, and the isotropic grid that covers a thick-slice scan's field of view."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 from nibabel.spatialimages import SpatialImage
 
 from smore_bids.errors import BadDataError, UnsuitableScanError
-from smore_bids.image.nifti import volume_shape
+from smore_bids.image.nifti import MAX_AXIS, volume_shape
 
 MIN_K, MAX_K = 1.2, 24.0
 MAX_SLICES, MIN_PIXELS = 2_000, 8
@@ -32,6 +32,11 @@ class Grid:
     def spacing(self) -> np.ndarray:
         return nib.affines.voxel_sizes(self.affine)
 
+    @property
+    def centre(self) -> np.ndarray:
+        """The middle of the field of view, in the world."""
+        return nib.affines.apply_affine(self.affine, (np.array(self.shape) - 1) / 2)
+
     def with_spacing(self, spacing: np.ndarray) -> "Grid":
         """The same field of view, centre and axes, at another voxel size."""
         ratios = self.spacing / spacing
@@ -44,9 +49,13 @@ class Grid:
         return Grid(self.shape, np.linalg.solve(motion, self.affine))
 
     def require_within_limit(self) -> "Grid":
-        if (voxels := np.prod(self.shape, dtype=float)) > MAX_OUTPUT_VOXELS or max(self.shape) > 32767:
+        if (voxels := np.prod(self.shape, dtype=float)) > MAX_OUTPUT_VOXELS:
             raise BadDataError(
                 f"the output would have {voxels:,.0f} voxels; the limit is {MAX_OUTPUT_VOXELS:,}"
+            )
+        if max(self.shape) > MAX_AXIS:
+            raise BadDataError(
+                f"the output would have {max(self.shape):,} voxels along one axis; the limit is {MAX_AXIS:,}"
             )
         return self
 
@@ -100,58 +109,12 @@ class SliceGeometry:
         return np.moveaxis(stack, 0, self.axis)
 
     def require_within_limits(self) -> None:
-        if self.slices < 2:
-            raise BadDataError("has one slice, and at least two are needed")
         if self.slices > MAX_SLICES:
             raise BadDataError(f"has {self.slices} slices; the limit is {MAX_SLICES}")
         if np.delete(self.grid.shape, self.axis).min() < MIN_PIXELS:
             raise BadDataError(f"has slices of fewer than {MIN_PIXELS} pixels across")
         if self.k > MAX_K:
-            raise BadDataError(f"its slices are {self.k:.1f} pixels apart; the limit is {MAX_K:g}")
+            raise UnsuitableScanError(
+                f"its slices are {self.k:.1f} pixels apart, like a localizer's; the limit is {MAX_K:g}"
+            )
         self.fine_grid.require_within_limit()
-
-
-def find_thick_axis(grid: Grid, thickness: float | None, stated_axis: int | None) -> SliceGeometry:
-    """By the spacings alone where they tell. `thickness` is in the units of the affine."""
-    finest, middle, coarsest = np.sort(grid.spacing)
-    enough = MIN_K * (1 - TOLERANCE)
-    sizes = " x ".join(f"{size:.3g}" for size in grid.spacing)
-    if coarsest >= enough * finest:
-        axis = int(grid.spacing.argmax())
-        if coarsest >= enough * middle:
-            return SliceGeometry(grid, axis)
-        if stated_axis is not None and grid.spacing[stated_axis] >= enough * finest:
-            return SliceGeometry(grid, stated_axis)
-        raise UnsuitableScanError(f"has no single thick axis (voxels of {sizes}); set SliceEncodingDirection")
-    if thickness is None or thickness < enough * finest:
-        raise UnsuitableScanError(f"is nearly isotropic already (voxels of {sizes})")
-    if stated_axis is not None:
-        return SliceGeometry(grid, stated_axis)
-    if coarsest > middle * (1 + TOLERANCE) and middle < finest * (1 + TOLERANCE):
-        return SliceGeometry(grid, int(grid.spacing.argmax()))
-    raise UnsuitableScanError(
-        f"has overlapping slices along an unknown axis (voxels of {sizes}); set SliceEncodingDirection"
-    )
-
-
-def millimetres_per_unit(image: SpatialImage) -> float:
-    if not isinstance(image.header, nib.Nifti1Header):
-        return 1.0
-    return {1: 1000.0, 3: 0.001}.get(int(image.header["xyzt_units"]) & 7, 1.0)  # metres, micrometres
-
-
-def header_warnings(image: SpatialImage) -> list[str]:
-    """Where the header's three accounts of the geometry disagree."""
-    header, grid = image.header, Grid.of(image)
-    if not isinstance(header, nib.Nifti1Header):
-        return []
-    others = []
-    if not np.allclose(header["pixdim"][1:4], grid.spacing, rtol=TOLERANCE):
-        others.append("pixdim")
-    if header["qform_code"] and not np.allclose(
-        header.get_qform(), grid.affine, atol=0.05 * grid.spacing.min()
-    ):
-        others.append("qform")
-    return [f"The header's sform disagrees with its {' and '.join(others)}; the sform was used."] * bool(
-        others
-    )

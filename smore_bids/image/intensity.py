@@ -29,6 +29,32 @@ class Window:
         return (voxels - np.float32(self.floor)) / np.float32(self.level)
 
 
+def signal_window(stack: np.ndarray) -> Window:
+    """The scale on which a gain acts: its floor is the value that stands for no signal.
+
+    That is the air's value, which signed inversion recovery puts in the middle of the range. Where the
+    field of view holds only tissue, it is zero.
+    """
+    window = Window.of(stack)
+    top = window.floor + window.level
+    origin = _air(stack, window.level)
+    if origin is None or origin > top - 0.05 * window.level:
+        dark = np.mean(_subsample(stack) < window.floor + 0.1 * window.level)
+        origin = window.floor if dark > 0.1 or top <= 0 else 0.0
+    return Window(origin, top - origin)
+
+
+def _air(stack: np.ndarray, level: float) -> float | None:
+    """The value around the edges of the slices, if they are nearly uniform."""
+    rows = np.concatenate([stack[:, [0, -1]].ravel(), stack[:, :, [0, -1]].ravel()])
+    # Distortion correction leaves a rim of zeros, also where the scanner put the air at 2048.
+    inner = stack[stack != 0] if np.median(rows) == 0 and stack.max() > 2048 else rows[:0]
+    if inner.size and np.mean(np.abs(inner - 2048) < 25) > 0.25:
+        return 2048.0
+    middle = float(np.median(rows))
+    return middle if np.median(np.abs(rows - middle)) < 0.025 * level else None
+
+
 def _subsample(voxels: np.ndarray) -> np.ndarray:
     """All voxels, or for a large volume a regular million or two."""
     stride = max(int((voxels.size / 1e6) ** (1 / 3)), 1)

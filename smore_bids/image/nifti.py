@@ -1,6 +1,7 @@
-"""Read and write NIfTI files."""
+"""Read image files, and write NIfTI."""
 
 import math
+import re
 import zlib
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -11,13 +12,16 @@ from typing import Any, BinaryIO, cast
 import nibabel as nib
 import numpy as np
 from isal import igzip, isal_zlib
+from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError, SpatialImage
 
 from smore_bids.errors import BadDataError, UnsuitableScanError, UsageError, one_line
 from smore_bids.files import require_file, write_bytes
 
-MAX_VOXELS = 250_000_000
+MAX_VOXELS, MAX_AXIS = 250_000_000, 32_767
+_EXTENSION = re.compile(r"\.(nii(\.gz)?|mg[hz]|hdr|img)$", re.IGNORECASE)
+_CHUNK_BYTES = 2**24
 _UNREADABLE: tuple[Any, ...] = (
     OSError,
     EOFError,
@@ -30,11 +34,11 @@ _UNREADABLE: tuple[Any, ...] = (
 
 
 def is_nifti(path: Path) -> bool:
-    return path.name.endswith((".nii", ".nii.gz")) and not path.name.startswith(".")
+    return path.name.lower().endswith((".nii", ".nii.gz")) and not path.name.startswith(".")
 
 
 def stem(path: Path) -> str:
-    return path.name.removesuffix(".gz").removesuffix(".nii")
+    return _EXTENSION.sub("", path.name)
 
 
 def sidecar_of(path: Path) -> Path:
@@ -42,12 +46,12 @@ def sidecar_of(path: Path) -> Path:
 
 
 def require_nifti_name(path: Path) -> None:
-    if not path.name.endswith((".nii", ".nii.gz")):
+    if not path.name.lower().endswith((".nii", ".nii.gz")):
         raise UsageError(f"{path}: the name must end in .nii or .nii.gz")
 
 
 def open_image(path: Path) -> SpatialImage:
-    """Read the header only."""
+    """The image in a file, of which only the header is read."""
     require_file(path)
     try:
         image = nib.load(path, mmap=False)
@@ -58,71 +62,84 @@ def open_image(path: Path) -> SpatialImage:
     return image
 
 
+def volume_count(image: SpatialImage) -> int:
+    return math.prod(map(int, image.shape[3:]))
+
+
 def volume_shape(image: SpatialImage) -> tuple[int, int, int]:
-    """The shape without trailing axes of length 1. Anything but one real 3-D volume is refused."""
-    shape = (*image.shape, 1, 1)
-    if math.prod(shape[3:]) > 1:
-        raise UnsuitableScanError(f"is a {image.ndim}-D series of {math.prod(shape[3:])} volumes")
+    """The shape of one volume. An image that is not real-valued, or is too large, is refused."""
+    first, second, third, *_ = *map(int, image.shape), 1, 1
     if image.get_data_dtype().kind not in "iuf":
         raise UnsuitableScanError("holds complex or colour values, not a magnitude image")
-    if not 0 < math.prod(shape) <= MAX_VOXELS:
-        raise BadDataError(f"has {math.prod(shape):,} voxels, and the limit is 1 to {MAX_VOXELS:,}")
-    return shape[0], shape[1], shape[2]
+    if not 0 < (count := first * second * third) <= MAX_VOXELS:
+        raise BadDataError(f"has {count:,} voxels, and the limit is 1 to {MAX_VOXELS:,}")
+    if (longest := max(first, second, third)) > MAX_AXIS:
+        raise BadDataError(f"has {longest:,} voxels along one axis; the limit is {MAX_AXIS:,}")
+    return first, second, third
+
+
+def require_one_volume(image: SpatialImage) -> None:
+    if (count := volume_count(image)) > 1:
+        raise UnsuitableScanError(f"is a {image.ndim}-D series of {count} volumes")
 
 
 def read_voxels(image: SpatialImage) -> np.ndarray:
-    """A float32 3-D array that the caller may change."""
-    shape = volume_shape(image)
+    """The one volume of an image, as a float32 array that the caller may change."""
+    require_one_volume(image)
+    return read_volumes(image)[..., 0]
+
+
+def read_volumes(image: SpatialImage) -> np.ndarray:
+    """All volumes along a fourth axis. They are what `get_fdata` gives, with any edits made through it."""
+    shape, data, cached = (*volume_shape(image), -1), image.dataobj, getattr(image, "_fdata_cache", None)
     try:
-        name = image.get_filename()
-        if name and name.endswith(".nii.gz") and nib.is_proxy(image.dataobj):
-            # Reading to the end is what checks gzip's checksum; nibabel stops at the last voxel.
-            with igzip.open(name) as file:
-                image = type(image).from_stream(file)  # type: ignore[attr-defined]
-                voxels = np.asarray(image.dataobj, dtype=np.float32).copy(order="K")
-                file.read(1)
-        else:
-            voxels = np.asarray(image.dataobj, dtype=np.float32).copy(order="K")
+        if cached is not None:
+            data = cached
+        elif isinstance(data, ArrayProxy) and str(data.file_like).lower().endswith(".gz"):
+            return _decompressed(data).reshape(shape, order="F")
+        return np.asarray(data, dtype=np.float32).copy(order="K").reshape(shape)
     except _UNREADABLE as error:
         raise BadDataError(f"is truncated or corrupt: {one_line(error)}") from None
-    return voxels.reshape(shape)
 
 
-def image_like(voxels: np.ndarray, affine: np.ndarray, source: SpatialImage) -> nib.Nifti1Image:
-    """An image with the source's space codes and units, whose sform, qform and pixdim agree."""
-    image = nib.Nifti1Image(voxels, affine)
-    sform = qform = 0
-    if isinstance(source.header, nib.Nifti1Header):
-        sform, qform = int(source.header["sform_code"]), int(source.header["qform_code"])
-        image.header["xyzt_units"] = source.header["xyzt_units"]
-    code = sform or qform or 2  # the space of the matrix that nibabel used; 2 is "aligned"
-    image.set_qform(affine, code if qform else 0)
-    if not np.allclose(image.get_qform(), affine, atol=1e-3 * nib.affines.voxel_sizes(affine).min()):
-        image.set_qform(None, 0)  # a quaternion cannot hold a shear
-    elif qform:
-        image.header["qform_code"] = qform
-    image.set_sform(affine, code)
-    return image
+def _decompressed(proxy: ArrayProxy) -> np.ndarray:
+    """The voxels of a gzip file, in one row. Memory is touched only for content that the file holds."""
+    voxels, size = np.zeros(math.prod(proxy.shape), np.float32), proxy.dtype.itemsize
+    with igzip.open(proxy.file_like) as file:
+        file.read(proxy.offset)
+        for start in range(0, len(voxels), _CHUNK_BYTES // size):
+            part = voxels[start : start + _CHUNK_BYTES // size]
+            if len(raw := file.read(len(part) * size)) < len(part) * size:
+                raise EOFError("the file ends before its last voxel")
+            if (counts := np.frombuffer(raw, proxy.dtype)).any() or proxy.inter:
+                part[:] = counts * np.float64(proxy.slope) + proxy.inter
+        file.read(1)  # reading to the end is what checks gzip's checksum
+    return voxels
 
 
-def as_int16(image: nib.Nifti1Image) -> nib.Nifti1Image:
-    """Scaled to int16 with a slope and no intercept, so that zero stays zero and nothing else becomes it."""
-    voxels = np.asarray(image.dataobj)
-    slope = np.float32(np.abs(voxels).max() / 32767 or 1)
-    counts = np.rint(voxels / slope)
-    counts = np.where(counts == 0, np.sign(voxels), counts).astype(np.int16)
-    scaled = nib.Nifti1Image(counts, image.affine, image.header, dtype=np.int16)
-    scaled.header.set_slope_inter(slope, 0)
-    return scaled
+class Int16Image(nib.Nifti1Image):
+    """A float32 image that is quantised to int16 when it is written.
+
+    The file has a slope and no intercept, so that zero stays zero and nothing else becomes it.
+    """
+
+    def to_file_map(self, file_map: Any = None, dtype: Any = None, **_: Any) -> None:
+        voxels = read_volumes(self).reshape(self.shape)
+        slope = np.float32(np.abs(voxels).max() / 32767 or 1)
+        counts = np.rint(voxels / slope)
+        counts = np.where(counts == 0, np.sign(voxels), counts).astype(np.int16)
+        scaled = nib.Nifti1Image(counts, self.affine, self.header, dtype=np.int16)
+        scaled.header.set_slope_inter(slope, 0)
+        scaled.to_file_map(file_map or self.file_map)
 
 
 def image_writer(image: nib.Nifti1Image, path: Path) -> Callable[[BinaryIO], None]:
-    """Writes the image as `path` should hold it. The same image always gives the same bytes."""
+    """A function that writes the image as `path` should hold it. One image always gives the same bytes."""
 
     def write(file: BinaryIO) -> None:
         with (
             igzip.IGzipFile("", "wb", 1, file, mtime=0)
-            if path.suffix == ".gz"
+            if path.suffix.lower() == ".gz"
             else nullcontext(file) as stream
         ):
             image.to_stream(cast(IOBase, stream))

@@ -23,6 +23,7 @@ def rigid_motion(
     with tempfile.TemporaryDirectory(prefix="smore-") as folder:
         start = ants.create_ants_transform("Euler3DTransform", center=spacing * np.argwhere(mask).mean(0))
         ants.write_transform(start, str(Path(folder, "start.mat")))
+        ants.config._random_seed = seed % 2**30 + 1  # antspyx ignores the argument of this name
         result = ants.registration(
             *images[:2],
             "Rigid",
@@ -35,7 +36,6 @@ def rigid_motion(
             aff_iterations=(100, 40),
             aff_shrink_factors=(4, 2),
             aff_smoothing_sigmas=(2, 1),
-            random_seed=seed % 2**30 + 1,
         )
         found = ants.read_transform(result["fwdtransforms"][0])
     origin, *ends = (np.array(found.apply_to_point(point)) for point in [np.zeros(3), *100 * np.eye(3)])

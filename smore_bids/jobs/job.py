@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from smore_bids.scan.source import Source
+
 State = Literal["done", "up to date", "skipped", "failed"]
 
 
@@ -22,6 +24,11 @@ class Job:
     status: Path | None = None
     skip: str | None = None
     figures: Path | None = None
+    scan: Source | None = None
+
+    @property
+    def input(self) -> Source:
+        return self.scan or Source(self.source, self.root)
 
     @property
     def participant(self) -> str:

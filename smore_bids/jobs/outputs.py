@@ -24,7 +24,7 @@ _ATTEMPTS = 30
 
 def fingerprint(inputs: list[tuple[str, Metadata]], settings: Settings) -> str:
     """A hash of all that decides a result: each input's hash and sidecars, settings, weights and version."""
-    sidecars = [(digest, metadata.own, metadata.inherited, metadata.bias) for digest, metadata in inputs]
+    sidecars = [(digest, metadata.own, metadata.inherited) for digest, metadata in inputs]
     chosen = {name: value for name, value in settings.as_json().items() if name not in _NOT_IN_FINGERPRINT}
     record = json.dumps([sidecars, chosen, file_hashes(settings), __version__], sort_keys=True)
     return hashlib.sha256(record.encode()).hexdigest()
@@ -32,6 +32,10 @@ def fingerprint(inputs: list[tuple[str, Metadata]], settings: Settings) -> str:
 
 def checkpoint_path(output: Path, role: str) -> Path:
     return output.with_name(f"{nifti.stem(output)}_{role}.safetensors")
+
+
+def field_path(output: Path) -> Path:
+    return output.with_name(f"{nifti.stem(output)}_biasfield.nii.gz")
 
 
 def finished_sidecar(output: Path) -> dict[str, Any] | None:
@@ -79,7 +83,7 @@ def save(result: Result, output: Path, identity: Mapping[str, Any], settings: Se
     """
     sidecar = nifti.sidecar_of(output)
     kept = result.checkpoints if settings.save_checkpoints else {}
-    checkpoints = {role: checkpoint_path(output, role) for role in ("SAA", "SSR")}
+    checkpoints = {role: checkpoint_path(output, role) for role in ("SAA", "SSR", *kept)}
     for attempt in range(_ATTEMPTS):
         staging = Staging()
         try:
@@ -87,9 +91,11 @@ def save(result: Result, output: Path, identity: Mapping[str, Any], settings: Se
                 written = staging.add(output, nifti.image_writer(result.image, output))
                 for role, checkpoint in kept.items():
                     staging.add(checkpoints[role], checkpoint)
+                if result.bias_field:
+                    staging.add(field_path(output), nifti.image_writer(result.bias_field, field_path(output)))
                 content = {**result.provenance, **identity, "OutputSHA256": sha256(written)}
                 staging.add(sidecar, json_bytes(content))
-                staging.evict_rivals([output, sidecar, *checkpoints.values()])
+                staging.evict_rivals([output, sidecar, field_path(output), *checkpoints.values()])
                 for stale in [sidecar, *(checkpoints[role] for role in checkpoints.keys() - kept)]:
                     stale.unlink(missing_ok=True)
             return content

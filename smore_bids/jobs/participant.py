@@ -7,11 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from smore_bids.bids.derivatives import describe_dataset, job_for
-from smore_bids.bids.query import Selection, find_images
+from smore_bids.bids.query import Selection, find_sources
 from smore_bids.errors import SmoreError
 from smore_bids.jobs import steps
 from smore_bids.jobs.job import Job, Outcome
 from smore_bids.jobs.runner import run_jobs
+from smore_bids.pipeline.provenance import file_hashes
 from smore_bids.reports.participant_page import write_page
 from smore_bids.settings import Settings
 
@@ -19,9 +20,7 @@ logger = logging.getLogger(__name__)
 
 
 def find_jobs(root: Path, output: Path, selection: Selection) -> list[Job]:
-    return [
-        job_for(root, output, image, tuple(selection.modalities)) for image in find_images(root, selection)
-    ]
+    return [job_for(output, source) for source in find_sources(root, selection)]
 
 
 def exit_status(outcomes: Iterable[Outcome]) -> int:
@@ -83,9 +82,11 @@ def _pages(root: Path, output: Path, selection: Selection, jobs: list[Job]) -> d
 def dry_run(root: Path, output: Path, selection: Selection, settings: Settings) -> int:
     """Print each scan's plan from its header, or why it has none."""
     sizes, others = [], []
+    file_hashes(settings)
     for job in find_jobs(root, output, selection):
         try:
             plan = steps.plan_job(job, settings)
+            job.input.read_stacks(plan.geometry.axis)
         except SmoreError as error:
             others.append(steps.outcome_of(job, error))
             line = f"{others[-1].state}: {others[-1].message}"

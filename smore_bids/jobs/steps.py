@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from smore_bids.errors import BadDataError, SmoreError, UnsuitableScanError, one_line
+from smore_bids.errors import SmoreError, UnsuitableScanError, one_line
 from smore_bids.files import sha256, write_json
-from smore_bids.image import nifti
 from smore_bids.jobs import outputs
 from smore_bids.jobs.job import Job, Outcome
 from smore_bids.pipeline.finish import finish
@@ -32,12 +31,7 @@ class Loaded:
 
 def plan_job(job: Job, settings: Settings) -> Plan:
     """From the name, the header and the sidecars. It raises `UnsuitableScanError` for a scan to skip."""
-    if job.skip:
-        raise UnsuitableScanError(job.skip)
-    if job.root and job.source.suffix == ".nii" and job.source.with_suffix(".nii.gz").exists():
-        raise BadDataError("has a .nii.gz twin, which is the one that is used; remove one of them")
-    image, metadata = nifti.open_image(job.source), read_metadata(job.source, job.root)
-    return make_plan(image, metadata, settings, in_dataset=job.root is not None)
+    return make_plan(job.input, settings)
 
 
 def identify(jobs: Sequence[Job], settings: Settings) -> dict[str, Any]:
@@ -56,7 +50,7 @@ def load(job: Job, settings: Settings, overwrite: bool) -> Loaded | None:
     plan, identity = plan_job(job, settings), identify([job], settings)
     if not overwrite and outputs.is_up_to_date(job.output, identity["Fingerprint"], settings):
         return None
-    return Loaded(prepare(nifti.open_image(job.source), plan), identity)
+    return Loaded(prepare(job.input, plan), identity)
 
 
 def warm_up() -> None:

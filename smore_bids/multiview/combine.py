@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from smore_bids.errors import UsageError, about
+from smore_bids.errors import BadDataError, UsageError, about
 from smore_bids.image import nifti
 from smore_bids.image.geometry import Grid
 from smore_bids.image.intensity import Window
@@ -16,7 +16,7 @@ from smore_bids.image.regrid import regrid, regrid_nearest
 from smore_bids.method.device import reproducible
 from smore_bids.method.multiview import Observation, solve
 from smore_bids.multiview.alignment import Alignment, align
-from smore_bids.pipeline.finish import Result, to_output
+from smore_bids.pipeline.finish import Result, output_image, to_output
 from smore_bids.pipeline.prepare import Prepared
 from smore_bids.pipeline.reconstruct import acquisition_of
 from smore_bids.slice_profile import SliceProfile
@@ -58,7 +58,7 @@ def require_stack_count(count: int) -> None:
         raise UsageError(f"multi-view reconstruction takes 2 to {MAX_STACKS} stacks, not {count}")
 
 
-def combine(stacks: Sequence[EnhancedStack]) -> Result:
+def combine(stacks: Sequence[EnhancedStack], *, need_all: bool = True) -> Result:
     """The first stack sets the grid, the position and the intensities, and wins where another disagrees."""
     require_stack_count(len(stacks))
     started, first = time.perf_counter(), stacks[0]
@@ -73,15 +73,22 @@ def combine(stacks: Sequence[EnhancedStack]) -> Result:
             )
     # Where a misplaced stack happens to agree, it agrees by chance, so all of it is left out.
     used = [pair for pair in zip(stacks, alignments, strict=True) if pair[1].agreement >= MIN_AGREEMENT]
-    solved = start = np.average([a.volume for _, a in used], axis=0, weights=[a.trust for _, a in used])
-    if len(used) > 1:
-        with reproducible(_CPU, settings.seed, settings.threads):
-            solved = solve(
-                torch.from_numpy(start), [_observation(*pair, start, grid) for pair in used]
-            ).numpy()
+    if len(used) < (len(stacks) if need_all else 2):
+        worst = min(zip(stacks, alignments, strict=True), key=lambda pair: pair[1].agreement)
+        raise BadDataError(_mismatch(*worst, first))
+    start = np.average([a.volume for _, a in used], axis=0, weights=[a.trust for _, a in used])
+    with reproducible(_CPU, settings.seed, settings.threads):
+        solved = solve(torch.from_numpy(start), [_observation(*pair, start, grid) for pair in used]).numpy()
     voxels = solved * np.float32(first.window.level) + np.float32(first.window.floor)
-    image = to_output(voxels, nifti.read_voxels(first.result.image) != 0, grid, plan, first.prepared.lowest)
-    return Result(image, _provenance(stacks, alignments, time.perf_counter() - started))
+    voxels = to_output(voxels, nifti.read_voxels(first.result.image) != 0, grid, plan, first.prepared.lowest)
+    return Result(output_image(voxels, plan), _provenance(stacks, alignments, time.perf_counter() - started))
+
+
+def _mismatch(stack: EnhancedStack, alignment: Alignment, first: EnhancedStack) -> str:
+    moved = any(each.prepared.quality["MotionFlag"] for each in (stack, first))
+    cause = "the subject moved between slices" if moved else "they show another person, posture or contrast"
+    share = f"{alignment.agreement:.0%}"
+    return f"{stack.name} matches {first.name} in only {share} of the anatomy after registration: {cause}"
 
 
 def _observation(stack: EnhancedStack, alignment: Alignment, start: np.ndarray, grid: Grid) -> Observation:
@@ -124,10 +131,7 @@ def _provenance(
         )
         warnings += [f"{stack.name}: {warning}" for warning in own["Warnings"]]
         if alignment.agreement < MIN_AGREEMENT:
-            warnings.append(
-                f"Motion defeated the registration of {stack.name}: it matches {stacks[0].name} in only "
-                f"{alignment.agreement:.0%} of the anatomy, and was left out."
-            )
+            warnings.append(f"{_mismatch(stack, alignment, stacks[0])}. It was left out.")
     shared = {key: value for key, value in stacks[0].result.provenance.items() if key not in _PER_STACK}
     total = seconds + sum(record["Timings"]["Total"] for record in records)
     return shared | {

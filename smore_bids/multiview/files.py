@@ -7,17 +7,19 @@ from pathlib import Path
 
 import nibabel as nib
 
-from smore_bids.errors import about
+from smore_bids.errors import BadDataError, about
 from smore_bids.files import read_json
 from smore_bids.image import nifti
 from smore_bids.jobs import outputs, steps
 from smore_bids.jobs.job import Job, Outcome, State
+from smore_bids.method.device import choose_device
 from smore_bids.multiview.combine import EnhancedStack, combine, require_stack_count
 from smore_bids.multiview.groups import multi_view_groups
 from smore_bids.pipeline.finish import Result, finish
 from smore_bids.pipeline.prepare import Prepared, prepare
 from smore_bids.pipeline.reconstruct import reconstruct
 from smore_bids.progress import progress_bar
+from smore_bids.scan.contrast import contrast_difference
 from smore_bids.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -30,6 +32,7 @@ def combine_files(jobs: Sequence[Job], output: Path, settings: Settings, *, over
         with progress_bar(job.source.name) as advance:
             return finish(prepared, reconstruct(prepared, advance))
 
+    choose_device(settings.device)
     logger.info("%s: %s", output, _combine(jobs, output, settings, enhance, overwrite))
 
 
@@ -64,6 +67,9 @@ def _combine(
     for job in jobs:
         with about(job.source):
             plans.append(steps.plan_job(job, settings))
+            nifti.require_one_volume(job.input.open())
+            if difference := contrast_difference(jobs[0].input, job.input):
+                raise BadDataError(f"has another contrast than {jobs[0].source.name}: {difference}")
     identity = steps.identify(jobs, settings)
     if not overwrite and outputs.is_up_to_date(
         output, identity["Fingerprint"], replace(settings, save_checkpoints=False)
@@ -72,10 +78,10 @@ def _combine(
     stacks = []
     for job, plan in zip(jobs, plans, strict=True):
         with about(job.source):
-            prepared = prepare(nifti.open_image(job.source), plan)
+            prepared = prepare(job.input, plan)
             stacks.append(EnhancedStack(job.source.name, prepared, enhanced(job, prepared)))
     logger.info("Registering and combining %s", ", ".join(stack.name for stack in stacks))
-    result = combine(stacks)
+    result = combine(stacks, need_all=jobs[0].root is None)
     for warning in outputs.save(result, output, identity, settings)["Warnings"]:
         logger.warning("%s: %s", output.name, warning)
     return "done"

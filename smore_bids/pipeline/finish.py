@@ -32,28 +32,41 @@ class Result:
 
 def finish(prepared: Prepared, reconstruction: Reconstruction) -> Result:
     """It works in place: `reconstruction.volume` is spent."""
-    start, plan = time.perf_counter(), prepared.plan
-    geometry, grid = plan.geometry, plan.geometry.fine_grid
-    voxels = prepared.denormalise(reconstruction.volume, grid)
-    samples = grid.shape[geometry.axis]
-    nearest = np.floor((np.arange(samples) - (samples - 1) / 2) / geometry.k + geometry.slices / 2).astype(
-        int
-    )
-    support = geometry.from_stack(~prepared.zeros[nearest.clip(0, geometry.slices - 1)])
-    image = to_output(voxels, support, grid, plan, prepared.lowest)
-    bias = prepared.field
-    return Result(
-        image,
-        provenance(prepared, reconstruction, time.perf_counter() - start),
-        nifti.image_like(np.exp(bias.log_field), bias.grid.affine, plan.space) if bias else None,
-        reconstruction.checkpoints,
-    )
+    start, plan, bias = time.perf_counter(), prepared.plan, prepared.field
+    voxels = _voxels(prepared, reconstruction)
+    record = provenance(prepared, reconstruction, time.perf_counter() - start)
+    checkpoints = reconstruction.checkpoints
+    if prepared.later_echoes:
+        [echo], [made] = prepared.later_echoes, reconstruction.later_echoes
+        voxels, second = np.stack([voxels, _voxels(echo, made)], -1), provenance(echo, made, 0)
+        record["SecondEcho"] = {key: second[key] for key in ("SliceProfile", "Quality", "TrainingCurves")}
+        record["Checkpoints"] |= {f"{role}2": hashes for role, hashes in second["Checkpoints"].items()}
+        record["Warnings"] += [f"Second echo: {w}" for w in second["Warnings"] if w not in record["Warnings"]]
+        checkpoints = checkpoints | {f"{role}2": file for role, file in made.checkpoints.items()}
+    field = plan.space.image(np.exp(bias.log_field), bias.grid.affine) if bias else None
+    return Result(output_image(voxels, plan), record, field, checkpoints)
+
+
+def _voxels(prepared: Prepared, reconstruction: Reconstruction) -> np.ndarray:
+    geometry = prepared.plan.geometry
+    grid = geometry.fine_grid
+    voxels, samples = prepared.denormalise(reconstruction.volume, grid), grid.shape[geometry.axis]
+    nearest = np.floor((np.arange(samples) - (samples - 1) / 2) / geometry.k + geometry.slices / 2)
+    support = geometry.from_stack(~prepared.zeros[nearest.astype(int).clip(0, geometry.slices - 1)])
+    return to_output(voxels, support, grid, prepared.plan, prepared.lowest)
+
+
+def output_image(voxels: np.ndarray, plan: Plan) -> nib.Nifti1Image:
+    image = plan.space.image(voxels, plan.output.affine)
+    if plan.settings.output_dtype == "int16":
+        return nifti.Int16Image(voxels, image.affine, image.header, dtype=np.int16)
+    return image
 
 
 def to_output(
     voxels: np.ndarray, support: np.ndarray, grid: Grid, plan: Plan, lowest: float | None
-) -> nib.Nifti1Image:
-    """On the planned grid and data type, at least `lowest` within `support` and zero outside it."""
+) -> np.ndarray:
+    """On the planned grid, at least `lowest` within `support` and zero outside it."""
     if plan.output.shape != grid.shape or not np.allclose(
         plan.output.affine, grid.affine, atol=1e-4 * grid.spacing.min()
     ):
@@ -61,5 +74,4 @@ def to_output(
     if lowest is not None:
         np.maximum(voxels, np.float32(lowest), out=voxels)
     np.copyto(voxels, 0, where=~support)
-    image = nifti.image_like(voxels, plan.output.affine, plan.space)
-    return nifti.as_int16(image) if plan.settings.output_dtype == "int16" else image
+    return voxels

@@ -2,30 +2,28 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-import nibabel as nib
 import numpy as np
-from nibabel.spatialimages import SpatialImage
 
-from smore_bids.errors import BadDataError, about
+from smore_bids.errors import BadDataError
 from smore_bids.image import nifti
-from smore_bids.image.geometry import (
-    TOLERANCE,
-    Grid,
-    SliceGeometry,
-    find_thick_axis,
-    header_warnings,
-    millimetres_per_unit,
-)
+from smore_bids.image.geometry import TOLERANCE, Grid, SliceGeometry
+from smore_bids.image.space import Space
 from smore_bids.pipeline.profile_choice import BELIEVABLE, ProfileChoice, nominal_choice, read_profile
-from smore_bids.scan.metadata import BiasPolicy, Metadata
+from smore_bids.pipeline.reference import reference_grid
+from smore_bids.scan.metadata import Metadata
+from smore_bids.scan.source import Source
+from smore_bids.scan.thick_axis import find_thick_axis
 from smore_bids.settings import Settings
+
+BiasPolicy = Literal["correct", "restore", "skip"]
+"""N4's field is divided out; or divided out and multiplied back; or not estimated."""
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`space` is an image with no data, whose space codes and units the output takes."""
+    """What will be done to one scan."""
 
     settings: Settings
     geometry: SliceGeometry
@@ -33,7 +31,8 @@ class Plan:
     choice: ProfileChoice
     bias: BiasPolicy
     output: Grid
-    space: SpatialImage
+    space: Space
+    echoes: int
     carried: dict[str, Any]
     warnings: tuple[str, ...]
 
@@ -44,7 +43,7 @@ class Plan:
     @property
     def output_bytes(self) -> int:
         """Before compression."""
-        return math.prod(self.output.shape) * np.dtype(self.settings.output_dtype).itemsize
+        return self.echoes * math.prod(self.output.shape) * np.dtype(self.settings.output_dtype).itemsize
 
     def describe(self) -> str:
         choice, shape = self.choice, "x".join(map(str, self.output.shape))
@@ -55,42 +54,40 @@ class Plan:
         )
 
 
-def make_plan(
-    image: SpatialImage, metadata: Metadata, settings: Settings, *, in_dataset: bool = False
-) -> Plan:
-    grid, unit = Grid.of(image), millimetres_per_unit(image)
+def make_plan(source: Source, settings: Settings) -> Plan:
+    """It raises `UnsuitableScanError` for an image that is no thick-slice scan."""
+    kind, image, metadata = source.require_anatomical().kind, source.open(), source.metadata
     # Only what was said of this very scan can show that seemingly isotropic voxels are overlapping slices.
-    for_this_scan = None if in_dataset else settings.slice_thickness
-    stated = for_this_scan or metadata.without_inherited().number("SliceThickness")
-    geometry = find_thick_axis(grid, stated and stated / unit, _stated_axis(image, metadata))
+    geometry = find_thick_axis(image, metadata, None if source.root else settings.slice_thickness)
     geometry.require_within_limits()
-    choice, doubts = _nominal_profile(metadata, settings, geometry.slice_spacing * unit)
-    output, space = geometry.fine_grid, image
+    grid, space = geometry.grid, Space.of(image)
+    choice, doubts = _nominal_profile(metadata, settings, geometry.slice_spacing * space.unit_mm)
+    output = geometry.fine_grid
     if settings.output_resolution:
-        output = grid.with_spacing(np.full(3, settings.output_resolution / unit))
+        output = grid.with_spacing(np.full(3, settings.output_resolution / space.unit_mm))
     elif settings.reference:
-        space = nifti.open_image(settings.reference)
-        output = _reference_grid(space, grid, unit)
-    policies: dict[bool | None, BiasPolicy] = {None: metadata.bias, True: "correct", False: "skip"}
+        output = reference_grid(settings.reference, grid, space.unit_mm)
+    policies: dict[bool | None, BiasPolicy] = {None: "restore", True: "correct", False: "skip"}
     return Plan(
         settings=settings,
         geometry=geometry,
-        unit_mm=unit,
+        unit_mm=space.unit_mm,
         choice=choice,
-        bias=policies[settings.n4],
+        bias="skip" if kind == "map" else policies[settings.n4],
         output=output.require_within_limit(),
-        space=nifti.image_like(np.zeros((1, 1, 1), np.float32), np.eye(4), space),
-        carried=metadata.carried(),
-        warnings=(*header_warnings(image), *doubts),
+        space=space,
+        echoes=nifti.volume_count(image),
+        carried=metadata.carried() | {"SpatialReference": _spatial_reference(source)},
+        warnings=(*space.warnings(output.affine), *doubts),
     )
 
 
-def _stated_axis(image: SpatialImage, metadata: Metadata) -> int | None:
-    in_header = image.header.get_dim_info()[2] if isinstance(image.header, nib.Nifti1Header) else None
-    by_convention = None if metadata.partitions else 2  # converters leave 2-D slices on the last axis
-    if np.ptp(spacing := Grid.of(image).spacing) > TOLERANCE * spacing.min():
-        by_convention = None
-    return next((axis for axis in (metadata.slice_axis, in_header, by_convention) if axis is not None), None)
+def _spatial_reference(source: Source) -> str:
+    """The source's own, unless that is a link within its dataset, which would dangle from ours."""
+    given = source.metadata.get("SpatialReference")
+    if isinstance(given, str) and given.startswith(("http://", "https://")):
+        return given
+    return source.uri if source.root else "orig"
 
 
 def _nominal_profile(
@@ -124,15 +121,3 @@ def _nominal_profile(
     return nominal_choice(
         settings.slice_profile, round(width, 4), source, partitions=metadata.partitions
     ), doubts
-
-
-def _reference_grid(reference: SpatialImage, grid: Grid, unit_mm: float) -> Grid:
-    with about(reference.get_filename()):
-        target = Grid.of(reference)
-        if millimetres_per_unit(reference) != unit_mm:
-            raise BadDataError("the reference and the scan have different units of length")
-        corners = np.indices((2, 2, 2)).reshape(3, -1).T * grid.shape - 0.5
-        reached = nib.affines.apply_affine(np.linalg.solve(target.affine, grid.affine), corners)
-        if (reached.max(0) < 0).any() or (reached.min(0) > np.array(target.shape) - 1).any():
-            raise BadDataError("the reference does not overlap the scan; register them first")
-    return target

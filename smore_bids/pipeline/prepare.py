@@ -1,20 +1,24 @@
-"""From a scan's voxels to clean slices of about 0..1: missing values, stripes, motion and N4."""
+"""From a scan's voxels to clean slices of about 0..1: missing values, bad slices, stripes, motion and N4."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from nibabel.spatialimages import SpatialImage
 from scipy import ndimage
 
+from smore_bids.errors import about
 from smore_bids.image import nifti
+from smore_bids.image.bad_slices import filled, find_bad_slices
 from smore_bids.image.geometry import Grid
-from smore_bids.image.intensity import Window, fill_missing, foreground
+from smore_bids.image.intensity import Window, fill_missing, foreground, signal_window
 from smore_bids.image.motion import packet_shift
 from smore_bids.image.n4 import BiasField, estimate_bias_field
+from smore_bids.image.regrid import regrid_nearest
 from smore_bids.image.stripes import stripe_gain
 from smore_bids.pipeline.plan import Plan
+from smore_bids.pipeline.reference import WHOLE, share_kept
+from smore_bids.scan.source import Source
 
 MOTION_LIMIT = 0.5
 """A shift between the packets of more than this many pixels, and 1/10 of the spacing, is flagged."""
@@ -34,6 +38,7 @@ class Prepared:
     quality: dict[str, Any]
     warnings: tuple[str, ...]
     seconds: float
+    later_echoes: tuple["Prepared", ...] = ()
 
     def denormalise(self, stack: np.ndarray, grid: Grid) -> np.ndarray:
         """In place, from a stack scaled like `slices` to voxels on `grid` with the output's intensities."""
@@ -51,52 +56,77 @@ class Prepared:
         return 1e-6 * self.window.level if self.non_negative else None
 
 
-def prepare(image: SpatialImage, plan: Plan) -> Prepared:
-    start, geometry = time.perf_counter(), plan.geometry
-    voxels = nifti.read_voxels(image)
-    missing, not_finite = fill_missing(voxels)
-    non_negative = bool(voxels.min() >= 0)
-    zeros = geometry.to_stack(voxels == 0)
+def prepare(source: Source, plan: Plan) -> Prepared:
+    """The echoes of one file share the first one's bias field."""
+    first, *others = source.read_stacks(plan.geometry.axis)
+    prepared = _prepare_echo(first, source, plan, None)
+    return replace(
+        prepared, later_echoes=tuple(_prepare_echo(s, source, plan, prepared.field) for s in others)
+    )
+
+
+def _prepare_echo(stack: np.ndarray, source: Source, plan: Plan, field: BiasField | None) -> Prepared:
+    start, geometry, warnings = time.perf_counter(), plan.geometry, []
+    missing, not_finite = fill_missing(stack)
+    if not_finite:
+        warnings.append(f"{not_finite} voxels were NaN or infinite, and were taken as background.")
+    non_negative, zeros = bool(stack.min() >= 0), stack == 0
     if not non_negative:  # among signed values a lone zero is chance; only a patch of them is a mask
         zeros = ndimage.binary_opening(zeros, np.ones((1, 3, 3)))
-    window = Window.of(voxels)
-    origin = _origin(voxels, window)
-    signal = Window(origin, window.floor + window.level - origin).normalise(voxels)
-    stack = geometry.to_stack(signal)
+    scale = signal_window(stack)
+    if bad := find_bad_slices(scale.normalise(stack) * ~zeros):
+        good = np.delete(np.arange(len(stack)), list(bad))
+        between = [z for z in bad if good[0] < z < good[-1]]  # an empty end slice stays empty
+        stack, zeros[between] = (
+            filled(stack, list(bad)),
+            filled((~zeros).astype(np.float32), list(bad))[between] < 0.5,
+        )
+        named = ", ".join(f"{z} ({fault})" for z, fault in bad.items())
+        warnings.append(f"These slices were left out, counting from 0: {named}.")
+    signal = scale.normalise(stack)
+    kept = None
+    if plan.settings.reference:
+        tissue = geometry.from_stack(foreground(np.abs(signal)) & ~zeros)
+        kept = round(share_kept(tissue, geometry.grid, plan.output, plan.settings.reference), 3)
+        if kept < WHOLE:
+            warnings.append(f"The reference holds only {kept:.0%} of the object; the rest is cut off.")
     gain, stripes = np.ones_like(signal), 0.0
-    if plan.settings.destripe and (alternation := stripe_gain(stack)) is not None:
-        geometry.to_stack(gain)[:] = alternation
-        stripes = 2 * float(np.percentile(np.abs(alternation[foreground(stack)] - 1), 95))
-    field = None
+    if plan.settings.destripe and (alternation := stripe_gain(signal)) is not None:
+        gain = alternation
+        stripes = 2 * float(np.percentile(np.abs(alternation[foreground(signal)] - 1), 95))
     if plan.bias != "skip":
-        valid = ~(missing | geometry.from_stack(zeros))
-        field = estimate_bias_field(signal / gain, valid, geometry.grid)
-        gain *= field.on(geometry.grid)
+        valid = geometry.from_stack(~(missing | zeros)) & ~_lesions(source, geometry.grid)
+        field = field or estimate_bias_field(geometry.from_stack(signal / gain), valid, geometry.grid)
+        gain *= geometry.to_stack(field.on(geometry.grid))
     if field or stripes:
-        voxels = (voxels - origin) / gain + origin
-        window = Window.of(voxels)
-    slices = np.ascontiguousarray(geometry.to_stack(window.normalise(voxels)))
+        stack = (stack - scale.floor) / gain + scale.floor
+    window = Window.of(stack)
+    slices = np.ascontiguousarray(window.normalise(stack))
     shift_mm, moved = _motion(slices, plan)
+    if moved:
+        warnings.append(f"Odd and even slices lie {shift_mm} mm apart in plane: the subject moved.")
     quality = {
         "NonFiniteVoxels": not_finite,
+        "BadSlices": [{"Index": z, "Fault": fault} for z, fault in bad.items()],
         "StripePercent": round(100 * stripes, 2),
         "PacketShift": shift_mm,
         "MotionFlag": moved,
+        "ReferenceCoverage": kept,
     }
-    warnings = [f"Odd and even slices lie {shift_mm} mm apart in plane: the subject moved."] * moved
-    warnings += [f"{not_finite} voxels were NaN or infinite, and were taken as background."] * bool(
-        not_finite
-    )
     seconds = time.perf_counter() - start
     return Prepared(
-        plan, slices, window, origin, zeros, non_negative, field, quality, tuple(warnings), seconds
+        plan, slices, window, scale.floor, zeros, non_negative, field, quality, tuple(warnings), seconds
     )
 
 
-def _origin(voxels: np.ndarray, window: Window) -> float:
-    """The floor where it is air; but where the field of view holds only tissue, zero."""
-    air = np.mean(voxels < window.floor + 0.1 * window.level)
-    return window.floor if air > 0.1 or window.floor < 0 else 0.0
+def _lesions(source: Source, grid: Grid) -> np.ndarray:
+    """The source's lesion masks on its grid, with a rim for the voxels that are only part lesion."""
+    lesions = np.zeros(grid.shape, bool)
+    for path in source.lesion_masks:
+        with about(path):
+            mask = nifti.open_image(path)
+            lesions |= regrid_nearest(nifti.read_voxels(mask) > 0, Grid.of(mask), grid)
+    return ndimage.maximum_filter(lesions, 3) if lesions.any() else lesions
 
 
 def _motion(slices: np.ndarray, plan: Plan) -> tuple[float | None, bool]:
@@ -104,6 +134,5 @@ def _motion(slices: np.ndarray, plan: Plan) -> tuple[float | None, bool]:
     if shift is None:
         return None, False
     pixels = float(np.hypot(*(shift * geometry.pixel)))
-    return round(pixels * geometry.fine_spacing * plan.unit_mm, 3), pixels > max(
-        MOTION_LIMIT, geometry.k / 10
-    )
+    moved = pixels > max(MOTION_LIMIT, geometry.k / 10)
+    return round(pixels * geometry.fine_spacing * plan.unit_mm, 3), moved

@@ -87,11 +87,12 @@ def read_profile(path: Path, spacing_mm: float) -> SliceProfile:
     """Rows of position in mm and signal, apart by spaces, tabs, commas or semicolons, under any header."""
     rows: list[list[float]] = []
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        cells = re.split(
-            r"[\s,;]+", line.split("#")[0].replace('"', "").replace("\u2212", "-").strip(" \t,;")
-        )
-        if cells == [""] or not (rows or re.fullmatch(r"[-+\d.e]*\d", cells[-1], re.IGNORECASE)):
-            continue  # blank, or a header: its last cell is no number
+        text = re.split(r"#(?![A-Z/0]+[!?]|N/A)", line)[0]  # a comment, but not an error such as #DIV/0!
+        cells = re.split(r"[\s,;]+", text.replace('"', "").replace("\u2212", "-").strip(" \t,;"))
+        numeric = any(re.fullmatch(r"[-+.]*\d[-+\d.e]*", cell, re.IGNORECASE) for cell in cells[-2:])
+        is_row = "#" in text or (numeric and (len(cells) <= 2 or not re.search(r"[a-df-z]{2}", text)))
+        if cells == [""] or not (rows or is_row):
+            continue  # blank, or a title or header
         try:
             position, value = map(float, cells)
         except ValueError:
@@ -99,6 +100,12 @@ def read_profile(path: Path, spacing_mm: float) -> SliceProfile:
                 f"{path}: line {number} must hold two numbers with decimal points, not {line.strip()[:40]!r}"
             ) from None
         rows.append([position, value])
+    columns = np.array(rows).reshape(-1, 2).T
+    in_order = [abs(np.sign(np.diff(column)).sum()) == len(column) - 1 for column in columns]
+    if len(rows) > 2 and in_order == [False, True]:
+        raise BadDataError(
+            f"{path}: its second column looks like the position; put that first, then the signal"
+        )
     table = np.array(sorted(rows)).reshape(-1, 2)
     positions, signal = table[:, 0] / spacing_mm, table[:, 1]
     if len(table) < 5 or not np.isfinite(table).all() or (np.diff(positions) == 0).any():

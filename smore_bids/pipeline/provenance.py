@@ -12,6 +12,7 @@ from smore_bids.errors import UsageError
 from smore_bids.files import sha256
 from smore_bids.pipeline.prepare import Prepared
 from smore_bids.pipeline.record import Reconstruction
+from smore_bids.pipeline.reference import read_reference
 from smore_bids.settings import Settings
 from smore_bids.version import __version__
 
@@ -31,6 +32,8 @@ def file_hashes(settings: Settings) -> dict[str, str]:
     files: dict[str, Path | None] = {name: weights.locate(name, settings.weights) for name in names}
     if settings.weights and settings.weights not in files.values():
         raise UsageError(f"{settings.weights}: holds no network that the preset {settings.preset} uses")
+    if settings.reference:
+        read_reference(settings.reference)
     files |= {"slice_profile_file": settings.slice_profile_file, "reference": settings.reference}
     return {name: sha256(path) for name, path in files.items() if path}
 

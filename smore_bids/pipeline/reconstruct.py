@@ -52,6 +52,12 @@ def acquisition_of(plan: Plan, profile: SliceProfile, device: torch.device) -> A
 
 
 def reconstruct(prepared: Prepared, advance: Advance = lambda _: None) -> Reconstruction:
+    echoes = [prepared, *prepared.later_echoes]
+    first, *others = (_reconstruct_echo(echo, lambda done: advance(done / len(echoes))) for echo in echoes)
+    return replace(first, later_echoes=tuple(others))
+
+
+def _reconstruct_echo(prepared: Prepared, advance: Advance) -> Reconstruction:
     plan, settings = prepared.plan, prepared.plan.settings
     device, seconds = choose_device(settings.device), dict[str, float]()
 

@@ -21,3 +21,4 @@ class Reconstruction:
     warnings: tuple[str, ...]
     device: dict[str, Any]
     seconds: dict[str, float]
+    later_echoes: tuple["Reconstruction", ...] = ()

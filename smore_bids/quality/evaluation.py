@@ -1,5 +1,6 @@
 """Score image files, with a reference or without one."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,10 @@ from smore_bids.image.intensity import Window, fill_missing
 from smore_bids.image.regrid import regrid, regrid_nearest
 from smore_bids.quality.fidelity import object_mask, psnr, ssim, within_ends
 from smore_bids.quality.sharpness import volume_s3
+
+logger = logging.getLogger(__name__)
+
+_WHOLE = 0.95
 
 
 def read_volume(path: Path) -> tuple[np.ndarray, Grid]:
@@ -51,10 +56,11 @@ def evaluate(
     if mask:
         labels, labels_grid = read_volume(mask)
         region = regrid_nearest(labels > 0, labels_grid, grid)
-    rows = []
+    wanted, rows = object_mask(first) if reference and region is None else region, []
     for path in paths:
         voxels, own = read_volume(path)
         truth = inside = None
+        coverage = {}
         if reference:
             covered = regrid_nearest(np.ones(own.shape, bool), own, grid)
             if not covered.any():
@@ -62,8 +68,15 @@ def evaluate(
             [box] = ndimage.find_objects(covered.view(np.uint8))
             voxels, truth = regrid(voxels, own, grid)[box], first[box]
             inside = covered[box] & (object_mask(truth) if region is None else region[box])
+            coverage = {"coverage": float(covered[wanted].mean())}
+            if coverage["coverage"] < _WHOLE:
+                logger.warning(
+                    "%s: covers only %.0f%% of the mask, and is scored there",
+                    path,
+                    100 * coverage["coverage"],
+                )
             inside &= within_ends(truth.shape, *trim)
             if not inside.any():
                 raise BadDataError(f"{path}: has no voxel within the mask")
-        rows.append({"image": str(path), **scores(voxels, truth, inside, window)})
+        rows.append({"image": str(path), **scores(voxels, truth, inside, window), **coverage})
     return rows

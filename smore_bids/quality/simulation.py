@@ -11,8 +11,9 @@ from nibabel.spatialimages import SpatialImage
 
 from smore_bids.errors import BadDataError
 from smore_bids.image import nifti
-from smore_bids.image.geometry import Grid, millimetres_per_unit
+from smore_bids.image.geometry import Grid
 from smore_bids.image.intensity import Window, fill_missing
+from smore_bids.image.space import Space
 from smore_bids.method.acquisition import Acquisition
 from smore_bids.quality.bloch import bloch_profile
 from smore_bids.slice_profile import SliceProfile
@@ -74,9 +75,9 @@ def simulate(
             * Window.of(voxels).level
             * np.random.default_rng(seed).standard_normal(slices.shape, np.float32)
         )
-    placement = np.eye(4)
+    placement, space = np.eye(4), Space.of(image)
     placement[axis, [axis, 3]] = k, (acquisition.samples - 1 - k * (count - 1)) / 2
-    spacing = float(k * grid.spacing[axis] * millimetres_per_unit(image))
+    spacing = float(k * grid.spacing[axis] * space.unit_mm)
     sidecar = {
         "MRAcquisitionType": "3D" if profile == "truncation" else "2D",
         "SliceThickness": round(width * spacing, 6),
@@ -84,7 +85,5 @@ def simulate(
         "SliceEncodingDirection": "ijk"[axis],
         "Simulation": {"AnisotropyFactor": k, "SliceProfile": profile, "Noise": noise, "Seed": seed},
     }
-    scan = nifti.image_like(np.moveaxis(slices, 0, axis), grid.affine @ placement, image)
-    return Simulation(
-        scan, sidecar, nifti.image_like(np.moveaxis(truth, 0, axis), grid.affine, image), acquisition, axis
-    )
+    scan = space.image(np.moveaxis(slices, 0, axis), grid.affine @ placement)
+    return Simulation(scan, sidecar, space.image(np.moveaxis(truth, 0, axis), grid.affine), acquisition, axis)

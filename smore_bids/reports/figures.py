@@ -5,13 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import nibabel as nib
 from nibabel.spatialimages import SpatialImage
 
 from smore_bids.errors import BadDataError, SmoreError, about
 from smore_bids.files import read_json, sha256, write_json
 from smore_bids.image import nifti
 from smore_bids.jobs.job import Job
+from smore_bids.jobs.outputs import field_path
 from smore_bids.pipeline.finish import Result
 from smore_bids.reports.locking import exclusive
 from smore_bids.reports.pictures import draw
@@ -20,9 +20,6 @@ from smore_bids.reports.pictures import draw
 def save_figures(job: Job, result: Result, sidecar: Mapping[str, Any]) -> None:
     """While the result is in memory. Both files carry the output's hash, so a stale one is never shown."""
     with exclusive(_path(job, "")):
-        if result.bias_field:
-            result.bias_field.header["descrip"] = sidecar["OutputSHA256"]
-            nifti.write_image(result.bias_field, _path(job, "biasfield.nii.gz"))
         _save_pictures(job, result.image, result.bias_field, sidecar)
 
 
@@ -42,18 +39,15 @@ def load_pictures(job: Job, sidecar: Mapping[str, Any], *, redraw: bool = False)
 def _save_pictures(
     job: Job, result: SpatialImage, field: SpatialImage | None, sidecar: Mapping[str, Any]
 ) -> dict[str, Any]:
-    axis, corrected = sidecar["ThickAxis"], sidecar["BiasFieldCorrected"]
-    pictures = draw(nifti.open_image(job.source), result, field, axis=axis, corrected=corrected)
+    pictures = draw(nifti.open_image(job.source), result, field, axis=sidecar["ThickAxis"])
     pictures["OutputSHA256"] = sidecar["OutputSHA256"]
     write_json(_path(job, "pictures.json"), pictures)
     return pictures
 
 
 def _saved_field(job: Job, sidecar: Mapping[str, Any]) -> SpatialImage | None:
-    path = _path(job, "biasfield.nii.gz")
-    field = nifti.open_image(path) if path.exists() else None
-    digest = field.header["descrip"].item().decode() if isinstance(field, nib.Nifti1Image) else None
-    return field if digest == sidecar["OutputSHA256"] else None
+    path = field_path(job.output)
+    return nifti.open_image(path) if path.exists() and sidecar["Settings"]["n4"] is not False else None
 
 
 def _path(job: Job, ending: str) -> Path:

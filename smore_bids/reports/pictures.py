@@ -11,8 +11,9 @@ from PIL import Image
 from scipy import ndimage
 
 from smore_bids.image import nifti
-from smore_bids.image.geometry import Grid, SliceGeometry, millimetres_per_unit
+from smore_bids.image.geometry import Grid, SliceGeometry
 from smore_bids.image.intensity import Window, fill_missing
+from smore_bids.image.space import Space
 from smore_bids.reports.interior import Ball, inner_ball
 
 _PLANES = ("Sagittal", "Coronal", "Axial")
@@ -23,30 +24,23 @@ _FIELD_COLOURS = np.array([(33, 102, 172), (247, 247, 247), (178, 24, 43)])
 
 
 def draw(
-    source: SpatialImage, result: SpatialImage, field: SpatialImage | None, *, axis: int, corrected: bool
+    source: SpatialImage, result: SpatialImage, field: SpatialImage | None, *, axis: int
 ) -> dict[str, Any]:
-    """PNG pictures as data URIs, with their labels. `result` and `field` may lie on any grid.
-
-    If the result is `corrected`, the field is divided out of the input too, so that the pictures
-    differ only in detail.
-    """
-    geometry, voxels = SliceGeometry(Grid.of(source), axis), nifti.read_voxels(source)
+    """PNG pictures as data URIs, with their labels. `result` and `field` may lie on any grid."""
+    geometry, voxels = SliceGeometry(Grid.of(source), axis), nifti.read_volumes(source)[..., 0]
     fill_missing(voxels)
     ball, floor = inner_ball(voxels, geometry), Window.of(voxels).floor
-    enhanced = nifti.read_voxels(result) if nib.is_proxy(result.dataobj) else np.asarray(result.dataobj)
-    # An int16 image that is still in memory holds counts, and its slope is in the header.
-    slope, _ = result.header.get_slope_inter() if isinstance(result, nib.Nifti1Image) else (None, None)
+    enhanced = nifti.read_volumes(result)[..., 0]
     views, gains = [], []
     for normal in sorted({0, 1, 2} - {axis}):
         points, inside, labels = _plane(geometry, ball, normal)
 
         world = nib.affines.apply_affine(geometry.fine_grid.affine, points)
         gain = _sample(nifti.read_voxels(field), field, world, 1) if field else np.ones(inside.shape)
-        divisor = gain if corrected else 1
         panels = {
-            "input": (_sample(voxels, source, world, 0) - floor) / divisor,
-            "bspline": (_sample(voxels, source, world, 3) - floor) / divisor,
-            "result": _sample(enhanced, result, world, 1, "grid-constant") * (slope or 1) - floor,
+            "input": (_sample(voxels, source, world, 0) - floor),
+            "bspline": (_sample(voxels, source, world, 3) - floor),
+            "result": _sample(enhanced, result, world, 1, "grid-constant") - floor,
         }
         white = 1.1 * np.percentile(panels["input"][inside], 99.5) or 1
         pictures = {name: _png(255 * panel / white, inside) for name, panel in panels.items()}
@@ -57,7 +51,7 @@ def draw(
         views.append(labels | pictures)
     return {
         "views": views,
-        "diameter": 2 * ball.radius * millimetres_per_unit(source),
+        "diameter": 2 * ball.radius * Space.of(source).unit_mm,
         "field_range": [min(gains), max(gains)] if gains else None,
     }
 

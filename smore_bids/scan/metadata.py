@@ -1,15 +1,13 @@
-"""What a scan's sidecars and file name say about it."""
+"""What a scan's sidecars say about it."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from smore_bids import values
 from smore_bids.errors import BadDataError
-
-BiasPolicy = Literal["correct", "restore", "skip"]
-"""By default N4's field is divided out; or divided out and multiplied back; or not estimated."""
 
 # What still describes the output. Slice fields are stale, and site and device names identify people.
 _CARRIED_NUMBERS = """
@@ -21,17 +19,16 @@ _CARRIED_OTHERS = """
     Modality Manufacturer ManufacturersModelName BodyPart BodyPartDetails MRAcquisitionType
     PulseSequenceType ScanningSequence SequenceVariant ScanOptions SequenceName NonlinearGradientCorrection
     ReceiveCoilName MTState MTPulseShape SpoilingState SpoilingType ContrastBolusIngredient TaskName Units
-    SkullStripped SpatialReference
+    SkullStripped
 """
 
 
 @dataclass(frozen=True)
 class Metadata:
-    """`own` is the sidecar beside the scan. It wins over `inherited`, which other scans share."""
+    """A scan's sidecar fields: its `own`, which win, and those `inherited` from shared sidecars."""
 
     own: Mapping[str, Any] = field(default_factory=dict)
     inherited: Mapping[str, Any] = field(default_factory=dict)
-    bias: BiasPolicy = "correct"
 
     def get(self, key: str) -> Any:
         """None for a field that is absent, empty or "n/a"."""
@@ -48,16 +45,36 @@ class Metadata:
         except ValueError:
             raise BadDataError(f"its sidecar's {key} must be a plain number of mm, not {value!r}") from None
 
+    def numbers(self, key: str) -> list[float]:
+        """A field that holds one number or a list of them. It is empty if the field holds anything else."""
+        value = self.get(key)
+        try:
+            return list(map(values.number(-1e9, 1e9), value if isinstance(value, list) else [value]))
+        except ValueError:
+            return []
+
+    def words(self, key: str) -> set[str]:
+        """A DICOM field of several values, as a list or joined by backslashes, in capitals."""
+        value = self.get(key) or []
+        items = value if isinstance(value, list) else re.split(r"[\\,]", str(value))
+        return {str(item).strip().upper() for item in items}
+
     @property
-    def slice_axis(self) -> int | None:
-        return {"i": 0, "j": 1, "k": 2}.get(str(self.get("SliceEncodingDirection")).lower().rstrip("-"))
+    def three_dimensional(self) -> bool:
+        return str(self.get("MRAcquisitionType")).upper().replace("-", "") == "3D"
+
+    @property
+    def reformatted(self) -> bool:
+        """Whether the console averaged thin partitions into slices. DERIVED alone does not say so."""
+        return self.three_dimensional and bool(self.words("ImageType") & {"REFORMATTED", "MPR"})
 
     @property
     def partitions(self) -> bool:
-        return str(self.get("MRAcquisitionType")).upper().replace("-", "") == "3D"
+        """Whether the slices are those of a 3-D acquisition, which cuts off k-space."""
+        return self.three_dimensional and not self.reformatted
 
     def without_inherited(self) -> "Metadata":
-        return Metadata(self.own, {}, self.bias)
+        return Metadata(self.own)
 
     def carried(self) -> dict[str, Any]:
         """The acquisition fields that the output's sidecar repeats. A number in quotes becomes a number."""

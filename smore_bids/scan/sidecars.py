@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from smore_bids.files import read_json
-from smore_bids.image.nifti import sidecar_of
+from smore_bids.image.nifti import is_nifti, sidecar_of, stem
 from smore_bids.scan.metadata import Metadata
-from smore_bids.scan.names import Name, bias_policy, has_image
+from smore_bids.scan.names import Name
 
 
 def read_metadata(path: Path, root: Path | None = None) -> Metadata:
@@ -18,13 +18,13 @@ def read_metadata(path: Path, root: Path | None = None) -> Metadata:
         for sidecar, shared in _shared_sidecars(folder, folder.stat().st_mtime_ns):
             if shared.suffix == name.suffix and shared.entities.items() <= name.entities.items():
                 inherited |= read_json(sidecar)
-    return Metadata(read_json(own) if own.exists() or own.is_symlink() else {}, inherited, bias_policy(path))
+    return Metadata(read_json(own) if own.exists() or own.is_symlink() else {}, inherited)
 
 
 @lru_cache(maxsize=16)
 def _shared_sidecars(folder: Path, modified: int) -> list[tuple[Path, Name]]:
     """Least specific first. A sidecar that has an image of its own describes that image alone."""
-    found = [
-        (path, Name.of(path)) for path in folder.glob("[!.]*.json") if not has_image(path.with_suffix(""))
-    ]
+    paths = list(folder.iterdir())
+    images = {stem(path) for path in paths if is_nifti(path)}
+    found = [(path, Name.of(path)) for path in paths if path.match("[!.]*.json") and path.stem not in images]
     return sorted(found, key=lambda item: (len(item[1].entities), item[0]))

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from smore_bids.bids.query import Selection, find_images
+from smore_bids.bids.query import Selection, find_sources
 from smore_bids.errors import NothingSelectedError, SmoreError, UsageError
-from smore_bids.scan.names import Name, bias_policy
+from smore_bids.scan.kind import kind_by_name
+from smore_bids.scan.names import Name
 from smore_bids.scan.sidecars import read_metadata
 from tests.support import anat_path, write_dataset
 
@@ -38,7 +39,7 @@ def found(root, filters=None, **selection):
     if filters is not None:
         selection["filter_file"] = root.parent / "filter.json"
         selection["filter_file"].write_text(json.dumps(filters), encoding="utf-8-sig")
-    return sorted(NAMES.index(path.name) for path in find_images(root, Selection(**selection)))
+    return sorted(NAMES.index(source.path.name) for source in find_sources(root, Selection(**selection)))
 
 
 @pytest.mark.parametrize(
@@ -49,6 +50,9 @@ def found(root, filters=None, **selection):
         ({"participants": ["sub-10", "2", "3"]}, [3, 4, 5]),
         ({"sessions": ["ses-b"]}, [4]),
         ({"modalities": ["FLAIR", "T1w"]}, [2, 3]),
+        ({"modalities": ["flair"], "participants": ["SUB-1"]}, [2]),
+        ({"sessions": ["A"]}, [3]),
+        ({"modalities": ["T2w", "FLAIR"], "participants": ["2"]}, [5]),
         ({"filters": {"acquisition": "cor"}}, [0]),
         ({"filters": {"run": 1}}, [2]),
         ({"filters": {"run": "01"}}, [2]),
@@ -73,7 +77,9 @@ def test_one_participant_is_found_without_listing_the_others(root, monkeypatch):
 def test_a_participant_folder_may_be_a_link_to_a_folder_of_another_name(root, tmp_path):
     (root / "sub-10").rename(tmp_path / "store")
     (root / "sub-10").symlink_to(tmp_path / "store")
-    assert find_images(root, Selection(["10"], ["b"])) == [anat_path(root, NAMES[4])]
+    assert [source.path for source in find_sources(root, Selection(["10"], ["b"]))] == [
+        anat_path(root, NAMES[4])
+    ]
 
 
 @pytest.mark.parametrize(
@@ -81,6 +87,8 @@ def test_a_participant_folder_may_be_a_link_to_a_folder_of_another_name(root, tm
     [
         ({"participants": ["1", "99"]}, NothingSelectedError),
         ({"participants": ["3"]}, NothingSelectedError),
+        ({"sessions": ["a", "z"]}, NothingSelectedError),
+        ({"modalities": ["T2w", "FLIAR"]}, NothingSelectedError),
         ({"sessions": ["z"]}, NothingSelectedError),
         ({"filters": {"acquisition": "sag"}}, NothingSelectedError),
         ({"filters": {"aquisition": "cor"}}, UsageError),
@@ -122,16 +130,10 @@ def test_different_sources_never_share_an_output_and_no_output_is_taken_again():
     }
     outputs = [Name.of(Path(f"{stem}.nii.gz")).derivative for stem in stems]
     assert len({str(name) for name in outputs}) == len(stems)
-    assert all(name.obstacle and list(name.entities)[-1] == "desc" for name in outputs)
+    assert all(kind_by_name(name).kind == "output" and list(name.entities)[-1] == "desc" for name in outputs)
 
 
-def test_images_of_a_set_get_their_field_back_and_maps_get_no_n4(tmp_path):
-    expected = {
-        "sub-1_PDw.nii": "restore",
-        "sub-1_T2w.nii.gz": "restore",
-        "sub-1_run-2_T2w.nii.gz": "correct",
-        "sub-1_echo-1_MESE.nii.gz": "restore",
-        "sub-1_T1map.nii.gz": "skip",
-    }
-    root = write_dataset(tmp_path, *expected)
-    assert {name: bias_policy(anat_path(root, name)) for name in expected} == expected
+@pytest.mark.parametrize("parent", ["pet", "dwi", "func", "ses-1", "sub-7/anat", "run-2_acq-x"])
+def test_the_folders_above_a_dataset_play_no_part(tmp_path, parent):
+    root = write_dataset(tmp_path / parent / "bids", *NAMES)
+    assert found(root, filters={"datatype": "anat", "session": None, "run": None}) == [0, 1, 5]

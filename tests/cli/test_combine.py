@@ -20,9 +20,9 @@ def stack(array, axis):
     return simulate(nib.Nifti1Image(array, TRUTH.affine), k=4, axis=axis).scan
 
 
-def combined(folder, *others):
+def combined(folder, *others, flags=()):
     paths = [write_scan(folder / f"{n}.nii", scan) for n, scan in enumerate([CASE.simulation.scan, *others])]
-    assert smore("combine", *paths, "-o", folder / "out.nii", *FLAGS) == 0
+    assert smore("combine", *paths, "-o", folder / "out.nii", *FLAGS, *flags) == 0
     return voxels(nib.load(folder / "out.nii")), json.loads((folder / "out.json").read_text())
 
 
@@ -36,11 +36,28 @@ def test_moved_and_rescaled_stacks_are_registered_and_beat_one_stack(tmp_path):
     assert CASE.gain(result) > 3
 
 
-def test_a_stack_of_other_anatomy_is_reported_and_does_no_harm(tmp_path):
-    result, sidecar = combined(tmp_path, stack(voxels(head_phantom((48, 56, 48), seed=5)), 0))
-    assert sidecar["Quality"]["MotionDefeated"]
-    assert "Motion defeated the registration of 1.nii" in sidecar["Warnings"][-1]
-    assert CASE.gain(result) == pytest.approx(0, abs=0.05)
+@pytest.mark.parametrize(
+    ("seed", "sidecar", "cause"),
+    [
+        (5, {"EchoTime": 0.09}, "another person"),
+        (0, {"EchoTime": 0.01}, "another contrast than 0.nii: EchoTime 0.09 against 0.01"),
+    ],
+)
+def test_a_stack_of_another_person_or_contrast_is_refused(tmp_path, capsys, seed, sidecar, cause):
+    first = write_scan(tmp_path / "0.nii", CASE.simulation.scan, {"EchoTime": 0.09})
+    other = write_scan(tmp_path / "1.nii", stack(voxels(head_phantom((48, 56, 48), seed=seed)), 0), sidecar)
+    assert smore("combine", first, other, "-o", tmp_path / "out.nii", *FLAGS) == 65
+    assert cause in capsys.readouterr().err
+    assert not (tmp_path / "out.nii").exists()
+
+
+def test_int16_changes_no_intensity_and_a_seed_fixes_the_registration(tmp_path):
+    other = stack(ndimage.shift(voxels(TRUTH), (1.2, 0, -1.6)).clip(0), 1)
+    (exact, first), (rounded, second) = (
+        combined(tmp_path / kind, other, flags=["--output-dtype", kind]) for kind in ("float32", "int16")
+    )
+    np.testing.assert_allclose(rounded, exact, atol=exact.max() / 32000)
+    assert first["Stacks"][1]["Motion"] == second["Stacks"][1]["Motion"]
 
 
 def test_multi_view_combines_only_differently_oriented_stacks_of_one_contrast(tmp_path, capsys):
@@ -50,6 +67,9 @@ def test_multi_view_combines_only_differently_oriented_stacks_of_one_contrast(tm
     )
     for name, axis in {"ax": 2, "sag": 0}.items():
         write_scan(anat_path(root, f"sub-1_acq-{name}_T2w.nii"), stack(voxels(TRUTH), axis))
+        write_scan(
+            anat_path(root, f"sub-1_acq-{'pre' if axis else 'postgad'}_PDw.nii"), stack(voxels(TRUTH), axis)
+        )
     for flags, still_to_do in [([], 1), (["--multi-view"], 0)]:
         assert bids_app.main([str(root), str(output), "participant", *flags, *FLAGS]) == 0
         assert smore("slurm", root, output, "--multi-view", *FLAGS) == 0

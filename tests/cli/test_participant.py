@@ -8,10 +8,14 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
+from nibabel.processing import resample_from_to
 
-from smore_bids import __version__
+from smore_bids import __version__, enhance
 from smore_bids.cli.bids_app import main
+from smore_bids.quality.phantom import head_phantom
+from smore_bids.quality.simulation import simulate
 from tests.support import (
+    INTERPOLATE,
     NO_NETWORKS,
     TINY_NETWORKS,
     anat_path,
@@ -53,7 +57,7 @@ def test_the_sidecar_ties_the_image_to_its_source_and_weights(finished):
     sidecar = json.loads(Path(f"{stem}.json").read_text())
     description = json.loads((output / "dataset_description.json").read_text())
     _, dataset, relative = sidecar["Sources"][0].split(":")
-    assert description["DatasetLinks"][dataset] == root.as_uri()
+    assert description["DatasetLinks"][dataset] == "../bids"
     assert description["GeneratedBy"] == [{"Name": "smore-bids", "Version": __version__}]
     assert sidecar["InputSHA256"] == sha256(root / relative)
     for role in ("SAA", "SSR"):
@@ -61,15 +65,15 @@ def test_the_sidecar_ties_the_image_to_its_source_and_weights(finished):
         tuned = sha256(Path(f"{stem}_{role}.safetensors"))
         assert sidecar["Checkpoints"][role] == {"Pretrained": sha256(shipped), "FineTuned": tuned}
     assert (sidecar["AnisotropyFactor"], sidecar["InferenceRotations"], sidecar["EchoTime"]) == (4, [0], 0.1)
-    assert (sidecar["BiasFieldCorrected"], sidecar["SliceProfile"]["NominalThickness"]) == (True, 3.2)
+    assert (sidecar["BiasFieldRestored"], sidecar["SliceProfile"]["NominalThickness"]) == (True, 3.2)
     assert not {"SliceThickness", "SliceTiming", "InstitutionName"} & sidecar.keys()
 
 
 def test_the_result_does_not_depend_on_the_scans_before_it(finished):
-    images = sorted(finished[1].glob("sub-*/**/anat/*.nii.gz"))
+    images = sorted(finished[1].glob("sub-*/**/anat/*w.nii.gz"))
     root, alone = finished[0], finished[1].with_name("alone")
     assert run(root, alone, *TINY_NETWORKS, "--participant_label", "sub-02") == 0
-    assert [path.name for path in alone.glob("sub-*/anat/*.nii.gz")] == [
+    assert [path.name for path in alone.glob("sub-*/anat/*w.nii.gz")] == [
         "sub-02_res-hi_desc-preprocSmore_T1w.nii.gz"
     ]
     assert sha256(alone / images[1].relative_to(finished[1])) == sha256(images[1])
@@ -105,7 +109,7 @@ def test_each_bad_scan_gets_one_line_and_stops_no_other(tmp_path, capsys):
     scans[1].write_bytes(b"")
     scans[2].unlink()
     scans[2].symlink_to("../../.git/annex/objects/absent")
-    write_scan(scans[3], small_case().scan.slicer[:, :, :1])
+    write_scan(scans[3], small_case().scan.slicer[:, 14:18])
     anat_path(root, "sub-4_T2w.json").write_text("{oops")
     scans[5].write_bytes(whole[:-8] + b"\0\0\0\0" + whole[-4:])
     header = nib.load(scans[6]).header
@@ -118,7 +122,7 @@ def test_each_bad_scan_gets_one_line_and_stops_no_other(tmp_path, capsys):
         "truncated",
         "not a readable NIfTI",
         "datalad get",
-        "one slice",
+        "fewer than 8 pixels",
         "not valid JSON",
         "corrupt",
         "limit",
@@ -151,23 +155,33 @@ def test_a_dry_run_gives_each_plan_or_reason_and_writes_nothing(tmp_path, capsys
     assert not (tmp_path / "out").exists()
 
 
-def test_an_echo_keeps_its_bias_field_and_a_map_is_taken_when_asked_for(tmp_path):
+def test_only_n4_changes_the_shading_and_never_that_of_a_map(tmp_path):
     scan = small_case().scan
     biased = nib.Nifti1Image(voxels(scan) * np.linspace(0.7, 1.3, 32, dtype="f")[:, None, None], scan.affine)
-    root, output = write_dataset(tmp_path / "bids"), tmp_path / "out"
-    for name in ("T1w", "echo-1_MESE", "T2map"):
+    root, flags = write_dataset(tmp_path / "bids"), ["--preset", "bspline", "--modalities", "T1w", "MTsat"]
+    for name in ("T1w", "MTsat"):
         write_scan(anat_path(root, f"sub-1_{name}.nii.gz"), biased)
-    assert run(root, output, "--preset", "bspline", "--modalities", "T1w", "MESE", "T2map") == 0
-    corrected, echo, untouched = (
-        next(output.glob(f"sub-1/anat/*_{suffix}.nii.gz")) for suffix in ("T1w", "MESE", "T2map")
+    assert run(root, tmp_path / "a", *flags) == run(root, tmp_path / "b", *flags, "--n4") == 0
+    default, corrected, untouched, field = (
+        nib.load(anat_path(tmp_path / folder, f"sub-1_desc-smore_{suffix}.nii.gz"))
+        for folder, suffix in [("a", "T1w"), ("b", "T1w"), ("b", "MTsat"), ("a", "T1w_biasfield")]
     )
-    changes = [np.std(voxels(nib.load(path)) - voxels(nib.load(untouched))) for path in (echo, corrected)]
+    changes = [np.std(voxels(image) - voxels(untouched)) for image in (default, corrected)]
     assert changes[0] < 5 < 20 < changes[1]
-    flags = [
-        json.loads(path.with_suffix("").with_suffix(".json").read_text())["BiasFieldCorrected"]
-        for path in (corrected, echo, untouched)
-    ]
-    assert flags == [True, False, False]
+    gain = voxels(resample_from_to(field, default, order=1, mode="nearest"))
+    assert np.std(voxels(default) / gain - voxels(corrected)) < 1
+
+
+def test_both_echoes_of_a_pdt2_file_are_enhanced_with_one_field(tmp_path):
+    echoes = [simulate(head_phantom((32, 36, 40), contrast), k=4).scan for contrast in ("T1w", "T2w")]
+    root = write_dataset(tmp_path / "bids")
+    write_scan(anat_path(root, "sub-1_PDT2.nii.gz"), nib.concat_images(echoes), {"EchoTime": [0.01, 0.1]})
+    assert run(root, tmp_path / "out", "--preset", "bspline", "--n4") == 0
+    result = voxels(nib.load(anat_path(tmp_path / "out", "sub-1_desc-smore_PDT2.nii.gz")))
+    first, second = (voxels(enhance(echo, INTERPOLATE).image) for echo in echoes)
+    tissue = (first > 200) & (second > 200)
+    assert np.median(np.abs(result[..., 1] / second - result[..., 0] / first)[tissue]) < 0.005
+    assert validator_errors(tmp_path / "out") == []
 
 
 def test_exit_statuses_follow_the_bids_execution_specification(tmp_path, capsys):

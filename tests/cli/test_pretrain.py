@@ -3,12 +3,14 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import safetensors
 
 from smore_bids import enhance, pretrain
 from smore_bids.quality.phantom import head_phantom
+from smore_bids.scan.collection import subjects_of
 from tests.support import UNTUNED, small_case, smore, write_scan
 
 FLAGS = ["--networks", "width", "edsr", "--steps", "3", "--batch-size", "2", "--device", "cpu"]
@@ -78,3 +80,26 @@ def test_training_needs_neither_ants_nor_pybids(folder, tmp_path):
     code = "import sys; sys.modules.update(ants=None, bids=None); import smore_bids.cli.smore as m; m.main()"
     subprocess.run([sys.executable, "-c", code, "pretrain", folder, "-o", tmp_path / "w", *FLAGS], check=True)
     assert (tmp_path / "w").is_file()
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{s}/{c}/{c}.nii.gz",
+        "{c}/{s}.nii",
+        "site/sub-{s}/anat/sub-{s}_{c}.nii",
+        "{s}_{c}.nii",
+        "id_{s}_{c}.nii",
+    ],
+)
+def test_subjects_are_told_apart_in_any_layout(layout):
+    paths = [Path("/data", layout.format(s=s, c=c)) for s in ("100", "101") for c in ("T1w", "T2w")]
+    first, also_first, second, also_second = subjects_of(paths)
+    assert first == also_first != second == also_second
+
+
+def test_no_steps_and_flat_images_are_refused(folder, tmp_path, capsys):
+    assert smore("pretrain", folder, "-o", tmp_path / "w", "--steps", "0") == 64
+    write_scan(folder / "flat.nii", head_phantom((32, 32, 32)).slicer[:, :, 16:17])
+    assert smore("pretrain", folder, "-o", tmp_path / "w") == 65
+    assert "flat.nii: measures" in capsys.readouterr().err

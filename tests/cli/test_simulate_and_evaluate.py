@@ -59,6 +59,7 @@ def test_simulate_enhance_and_evaluate_fit_together(tmp_path, capsys):
     )
     assert blurred["psnr"] == pytest.approx(expected, abs=1e-3)
     assert (same["psnr"], same["ssim"]) == ("inf", pytest.approx(1))
+    assert (blurred["coverage"], same["coverage"]) == (pytest.approx(40 / 42), 1)
     assert blurred["s3_i"] < same["s3_i"]
     assert smore("evaluate", hr) == 0
     [row] = csv.DictReader(capsys.readouterr().out.splitlines(), delimiter="\t")

@@ -106,5 +106,5 @@ def test_a_user_with_no_name_and_no_writable_home_or_working_folder_gets_help_an
     log = finish(start(root, output, prefix=prefix, base=TINY_NETWORKS, **options))
     assert "ERROR" not in log and str(home) not in log
     [sidecar] = whole_outputs(output).values()
-    assert sidecar["BiasFieldCorrected"] and sidecar["Checkpoints"]
+    assert sidecar["BiasFieldRestored"] and sidecar["Checkpoints"]
     assert (output / "sub-01.html").is_file()

@@ -17,6 +17,7 @@ from smore_bids.settings import Settings
 from tests.cluster.helpers import AWKWARD, cohort
 from tests.support import NO_NETWORKS, anat_path, small_case, voxels, write_dataset, write_scan
 
+LABEL = "$(touch hacked)"
 RECORDER = f"""#!{sys.executable} -IS
 import json, os, sys
 name = os.path.basename(sys.argv[0])
@@ -135,14 +136,27 @@ def test_the_tasks_get_the_resources_asked_for_and_the_group_job_no_gpu(tmp_path
     assert "--gres" not in str(calls("sbatch"))
 
 
+def test_the_users_sbatch_options_displace_ours_and_gpu_ones_spare_the_group_job(tmp_path, calls):
+    extra = ["--mem-per-gpu=20G", "--constraint=v100", "--account=lab"]
+    plan(cohort(tmp_path / "bids", 1), "out", "--submit", *(f"--sbatch={option[2:]}" for option in extra))
+    array, group = map(set, calls("sbatch"))
+    assert set(extra) <= array and "--mem=16G" not in array
+    assert group & {*extra, "--mem=4G"} == {"--account=lab", "--mem=4G"}
+
+
 def test_settings_and_selection_reach_the_jobs_unchanged_whatever_the_paths_hold(tmp_path, calls):
-    root = write_dataset(Path(AWKWARD, "bids"), "sub-01_ses-a_T2w.nii.gz", "sub-02_ses-a_T2w.nii.gz")
+    root = write_dataset(
+        Path(AWKWARD, "bids"),
+        "sub-01_ses-a_T2w.nii.gz",
+        "sub-02_ses-a_T2w.nii.gz",
+        f"sub-01_ses-{LABEL}_T1w.nii",
+    )
     output, filters, config = (Path(AWKWARD, name) for name in ("out", "filter.json", "config.yaml"))
     filters.write_text('{"suffix": "T2w"}')
     reference = write_scan(Path(AWKWARD, "grid.nii.gz"), small_case().truth)
     config.write_text("preset: fast\nseed: 1\nreference: grid.nii.gz\ntraining_rotations: [0, 22.5]")
     flags = "--seed 7 --no-n4 --no-destripe --save-checkpoints --learning-rate 1e-5 --threads 2 --gpus 0"
-    selection = ["--participant-label", "02", "--session-label", "a", AWKWARD, "--modalities", "T2w", "T1w"]
+    selection = ["--participant-label", "02", "--session-label", "a", LABEL, "--modalities", "T2w", "T1w"]
     files = ["--config", str(config), "--bids-filter-file", str(filters)]
     folder = plan(root, output, *flags.split(), *selection, *files, "--overwrite", "--no-reports")
     config.unlink()
@@ -155,7 +169,7 @@ def test_settings_and_selection_reach_the_jobs_unchanged_whatever_the_paths_hold
     assert settings_from(task) == replace(expected, reference=tmp_path / reference)
     for job in (task, group):
         assert (job.bids_dir, job.output_dir) == (tmp_path / root, tmp_path / output)
-        assert (job.session_label, job.modalities) == (["a", AWKWARD], ["T2w", "T1w"])
+        assert (job.session_label, job.modalities) == (["a", LABEL], ["T2w", "T1w"])
         assert job.bids_filter_file == tmp_path / filters
     assert (task.participant_label, task.overwrite, task.no_reports) == (["sub-02"], True, True)
     assert (group.analysis_level, group.participant_label, group.no_reports) == ("group", [], False)

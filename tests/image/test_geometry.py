@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from smore_bids.errors import BadDataError, UnsuitableScanError
-from smore_bids.image.geometry import Grid, find_thick_axis
+from smore_bids.errors import BadDataError
+from smore_bids.image.geometry import Grid, SliceGeometry
 
 
-def geometry(spacing, shape=(64, 64, 23), thickness=None, stated=None):
-    return find_thick_axis(Grid(shape, np.diag([*spacing, 1.0])), thickness, stated)
+def geometry(spacing, shape=(64, 64, 23)):
+    return SliceGeometry(Grid(shape, np.diag([*spacing, 1.0])), 2)
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -19,7 +19,7 @@ def test_fine_grid_keeps_the_centre_the_plane_and_the_field_of_view(seed):
     spacing[axis] *= k
     matrix = Rotation.random(random_state=seed).as_matrix() * spacing * rng.choice([-1, 1], 3)
     grid = Grid(tuple(shape), nib.affines.from_matvec(matrix, rng.uniform(-99, 99, 3)))
-    found = find_thick_axis(grid, None, None)
+    found = SliceGeometry(grid, axis)
     fine = found.fine_grid
     assert (found.axis, found.k) == (axis, pytest.approx(k))
     assert abs(fine.shape[axis] - shape[axis] * k) < 0.65
@@ -50,24 +50,9 @@ def test_rectangular_pixels_get_the_finer_spacing():
 
 
 @pytest.mark.parametrize(
-    ("spacing", "reason"), [((1, 1, 1.19), "nearly isotropic"), ((1, 4, 4), "no single thick")]
-)
-def test_a_volume_without_one_thick_axis_is_unsuitable(spacing, reason):
-    with pytest.raises(UnsuitableScanError, match=reason):
-        geometry(spacing)
-
-
-def test_overlapping_slices_count_as_thick_only_along_a_known_axis():
-    assert geometry((1, 1, 1), thickness=2, stated=1).axis == 1
-    assert geometry((1.1, 1, 1), thickness=2).axis == 0
-    with pytest.raises(UnsuitableScanError, match="SliceEncodingDirection"):
-        geometry((1, 1, 1), thickness=2)
-
-
-@pytest.mark.parametrize(
     ("spacing", "shape", "cause"),
     [
-        ((1, 1, 4), (64, 64, 1), "one slice"),
+        ((1, 1, 20), (8, 8, 1700), "34,000 voxels along one axis"),
         ((1, 1, 30), (64, 64, 9), "limit is 24"),
         ((1, 1, 4), (64, 3, 9), "fewer than 8 pixels"),
         ((1, 1, 2), (8, 8, 3000), "limit is 2000"),

@@ -13,6 +13,7 @@ from smore_bids.pipeline.profile_choice import read_profile
 from smore_bids.pipeline.reconstruct import refined_profile
 from smore_bids.quality.simulation import simulate
 from smore_bids.scan.metadata import Metadata
+from smore_bids.scan.source import Source
 from smore_bids.slice_profile import LOG_WIDTHS, SliceProfile
 from tests.support import SHARED, UNTUNED, needs_shared, small_case
 
@@ -20,7 +21,9 @@ from tests.support import SHARED, UNTUNED, needs_shared, small_case
 def plan_for(spacing, own=None, inherited=None, units="mm", **settings):
     image = nib.Nifti1Image(np.zeros((16, 16, 9), np.uint8), np.diag([spacing / 4, spacing / 4, spacing, 1]))
     image.header.set_xyzt_units(units)
-    return make_plan(image, Metadata(own or {}, inherited or {}), Settings(**settings))
+    source = Source.of_image(image)
+    vars(source)["metadata"] = Metadata(own or {}, inherited or {})
+    return make_plan(source, Settings(**settings))
 
 
 @pytest.mark.parametrize(
@@ -96,7 +99,7 @@ def test_the_estimate_keeps_a_flags_thickness_and_leans_narrow_when_unsure():
 
 def estimated_width(scan):
     """In slice spacings, with no sidecar."""
-    prepared = prepare(scan, make_plan(scan, Metadata(), UNTUNED))
+    prepared = prepare(source := Source.of_image(scan), make_plan(source, UNTUNED))
     with reproducible(torch.device("cpu"), 0):
         return refined_profile(torch.from_numpy(prepared.slices), prepared.plan)[0].profile.equivalent_width
 
@@ -142,8 +145,11 @@ def test_a_measured_profile_is_read_however_it_was_saved(text, tmp_path):
         ("\n".join(f"{x / 1000} {w}" for x, w in ROWS), "in mm"),
         ("\n".join(f"{x} {w}" for x, w in ROWS[10:]), "on both sides"),
         ("", "five or more rows"),
+        ("\n".join(["-5.5,#DIV/0!", *(f"{x},{w}" for x, w in ROWS)]), "line 1 must hold two numbers"),
+        ("\n".join(["mm,signal", "#N/A,0", *(f"{x},{w}" for x, w in ROWS)]), "line 2 must hold two numbers"),
+        ("\n".join(f"{w} {x}" for x, w in ROWS), "second column looks like the position"),
     ],
-    ids=["decimal commas", "metres", "one side", "empty"],
+    ids=["decimal commas", "metres", "one side", "empty", "error first", "error after header", "swapped"],
 )
 def test_a_doubtful_profile_file_is_refused(text, cause, tmp_path):
     (tmp_path / "profile.txt").write_text(text)

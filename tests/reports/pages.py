@@ -14,6 +14,7 @@ from smore_bids.bids.derivatives import job_for
 from smore_bids.cli.bids_app import main
 from smore_bids.image.nifti import sidecar_of
 from smore_bids.reports.scans import Scan
+from smore_bids.scan.source import Source
 from smore_bids.settings import Settings
 from tests.support import anat_path
 
@@ -59,7 +60,7 @@ def sidecar_for(settings=None, **fields):
 
 def scan_named(folder, name, settings=None, **fields):
     """A done scan in memory."""
-    job = job_for(folder / "bids", folder / "out", anat_path(folder / "bids", name))
+    job = job_for(folder / "out", Source(anat_path(folder / "bids", name), folder / "bids", "found"))
     return Scan(job, "done", sidecar=sidecar_for(settings, Sources=[job.uri], **fields))
 
 

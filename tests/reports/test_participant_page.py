@@ -12,8 +12,6 @@ from smore_bids.bids.query import Selection
 from smore_bids.cli.bids_app import main
 from smore_bids.jobs import participant, steps
 from smore_bids.pipeline import reconstruct
-from smore_bids.pipeline.finish import Result
-from smore_bids.reports.figures import save_figures
 from smore_bids.settings import Settings
 from tests.reports.pages import MARKUP, pictures_in, text_of
 from tests.support import NO_NETWORKS, anat_path, small_case, write_dataset, write_scan
@@ -76,17 +74,14 @@ def test_an_input_that_has_changed_is_not_drawn_beside_the_old_result(study, cap
     assert len(pictures_in(output / "sub-01.html", "result")) == 2
 
 
-def test_the_bias_field_survives_a_redraw_but_is_not_shown_for_another_output(study):
+def test_a_redraw_shows_the_saved_bias_field(study):
     root, output = study
-    [job] = participant.find_jobs(root, output, Selection(sessions=["a"], modalities=["T2w"]))
-    sidecar, image = change_sidecar(output, BiasFieldCorrected=True), nib.load(job.output)
-    result = Result(image, sidecar, nib.Nifti1Image(np.full(image.shape, 1.25, np.float32), image.affine))
-    save_figures(job, result, sidecar)
+    flags = ["--session-label", "a", "--preset", "bspline", "--overwrite"]
+    assert main([str(root), str(output), "participant", *flags]) == 0
+    [path] = output.rglob("*_biasfield.nii.gz")
+    nib.save(nib.Nifti1Image(np.full((2, 2, 2), 1.25, np.float32), np.eye(4)), path)
     assert rebuild(root, output, "--overwrite") == 0
     assert "from 1.25 to 1.25 in these views" in text_of(output / "sub-01.html")
-    save_figures(job, result, sidecar | {"OutputSHA256": "another"})
-    assert rebuild(root, output) == 0
-    assert "its field is not at hand" in text_of(output / "sub-01.html")
 
 
 def test_curves_figures_and_warnings_are_the_sidecars(study):

@@ -27,7 +27,7 @@ def head_with_face(air=0):
     return head
 
 
-def drawn(voxels, affine, axis, result=None, field=None, corrected=False):
+def drawn(voxels, affine, axis, result=None, field=None):
     """Every other slice is the input, and by default the whole volume is the result."""
     sharp = nib.Nifti1Image(voxels, affine)
     source = sharp.slicer[tuple(slice(None, None, 1 + (i == axis)) for i in range(3))]
@@ -36,7 +36,6 @@ def drawn(voxels, affine, axis, result=None, field=None, corrected=False):
         result or nib.Nifti1Image(np.nan_to_num(voxels), affine),
         field,
         axis=axis,
-        corrected=corrected,
     )
 
 
@@ -96,20 +95,19 @@ def test_views_cut_across_the_slices_and_stand_as_their_labels_say(order, flips)
 
 def test_a_result_on_another_grid_and_in_int16_lines_up_with_the_input():
     other = nib.Nifti1Image(ramp(), np.eye(4)).as_reoriented([[2, -1], [0, 1], [1, -1]]).slicer[1::2, ::3, 2:]
-    for view in drawn(ramp(), np.eye(4), 2, result=nifti.as_int16(other))["views"]:
+    for view in drawn(ramp(), np.eye(4), 2, result=nifti.Int16Image(np.asarray(other.dataobj), other.affine))[
+        "views"
+    ]:
         assert np.abs(pixels(view["result"]) - pixels(view["bspline"])).max() <= 3
 
 
-def test_the_field_is_divided_out_of_the_input_only_when_the_result_is_corrected():
+def test_the_input_is_shown_as_acquired_beside_a_corrected_result():
     flat = np.pad(np.full((40, 44, 48), 100, np.float32), 4)
     gain = np.broadcast_to(np.linspace(0.6, 1.6, 56, dtype=np.float32), flat.shape)
     images = {"result": nib.Nifti1Image(flat, np.eye(4)), "field": nib.Nifti1Image(gain, np.eye(4))}
-    for corrected in (True, False):
-        [view, _] = drawn(flat * gain, np.eye(4), 2, **images, corrected=corrected)["views"]
-        shown = pixels(view["bspline"])
-        assert (np.ptp(shown[shown > 0]) <= 1) == corrected
-    red, _, blue = pixels(view["field"])[:, shown.shape[1] // 2].T
-    assert red[3] > blue[3] and red[-4] < blue[-4]
+    [view, _] = drawn(flat * gain, np.eye(4), 2, **images)["views"]
+    spreads = [np.ptp(shown[shown > 0]) for shown in map(pixels, (view["input"], view["result"]))]
+    assert spreads[0] > 10 and spreads[1] <= 1
 
 
 def test_a_thin_upright_slab_is_no_taller_than_wide():

@@ -17,7 +17,7 @@ from common import CASES, PUBLISHED, UNTUNED, Table, parser, told_the_profile, v
 from lesions import per_lesion
 
 from smore_bids import Settings, enhance
-from smore_bids.quality.cases import Case
+from smore_bids.evaluation.cases import Case
 
 Rows = Iterator[tuple[str, np.ndarray]]
 QUARTERS = (0, 90, 180, 270)
@@ -26,7 +26,7 @@ QUARTERS = (0, 90, 180, 270)
 def safeguards(case: Case) -> Rows:
     yield "B-spline", case.baseline
     yield "untuned, 1 view", with_true_profile(case, UNTUNED)
-    with patch("smore_bids.method.cascade_method.restrained", lambda volume, *_: volume):
+    with patch("smore_bids.methods.cascade.limit_correction", lambda volume, *_: volume):
         yield "without restraint", with_true_profile(case, UNTUNED)
     yield "profile estimated", case.enhanced(UNTUNED)
     yield "profile assumed flat-top", case.enhanced(replace(UNTUNED, slice_profile="flat-top"))
@@ -47,7 +47,7 @@ def presets(case: Case) -> Rows:
 def tuning(case: Case) -> Rows:
     one_view = Settings(inference_rotations=(0,))
     yield "standard, 1 view", with_true_profile(case, one_view)
-    with patch("smore_bids.method.cascade_method.KEPT", 1):
+    with patch("smore_bids.methods.cascade.TUNED_SHARE", 1):
         yield "without the pull back", with_true_profile(case, one_view)
     yield "2 training directions", with_true_profile(case, replace(one_view, training_rotations=(0, 90)))
 

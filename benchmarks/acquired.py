@@ -11,9 +11,9 @@ from common import Table
 
 from smore_bids import Settings
 from smore_bids.image import nifti
-from smore_bids.method.checks import dropped_slice_gain
-from smore_bids.method.device import choose_device, reproducible
-from smore_bids.method.stack import Stack
+from smore_bids.methods.checks import dropped_slice_gain
+from smore_bids.methods.stack import Stack
+from smore_bids.networks.device import choose_device, reproducible
 from smore_bids.pipeline.plan import make_plan
 from smore_bids.pipeline.prepare import prepare
 from smore_bids.pipeline.reconstruct import acquisition_of, build_method, refined_profile

@@ -12,10 +12,10 @@ import nibabel as nib
 import numpy as np
 
 from smore_bids import Settings
+from smore_bids._support.tables import tsv
+from smore_bids.evaluation.cases import Case, in_voxel_units
 from smore_bids.image.nifti import open_image
-from smore_bids.quality.bloch import bloch_profile
-from smore_bids.quality.cases import Case, in_voxel_units
-from smore_bids.tables import tsv
+from smore_bids.physics.bloch import bloch_profile
 
 VOLUMES = ("clinical_T2w", "seg3d_T1w", "ms19_FLAIR", "inia19_T1w")
 

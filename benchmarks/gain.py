@@ -3,7 +3,7 @@
 from common import CASES, Table, parser, volume, with_true_profile
 
 from smore_bids import Settings
-from smore_bids.quality.cases import Case
+from smore_bids.evaluation.cases import Case
 
 if __name__ == "__main__":
     options = parser(__doc__)

@@ -13,8 +13,8 @@ from common import Table, parser, volume
 from scipy import ndimage
 
 from smore_bids import Settings, enhance
-from smore_bids.quality.fidelity import object_mask
-from smore_bids.quality.simulation import simulate
+from smore_bids.evaluation.fidelity import object_mask
+from smore_bids.evaluation.simulation import simulate
 
 HEADS = {"ms19_FLAIR": 10, "clinical_T2w": 10, "seg3d_T1w": 25}
 """How far above the centre of each volume the lesion lies, in voxels."""

@@ -9,8 +9,8 @@ from common import Table, parser, volume
 from scipy import ndimage
 
 from smore_bids import Settings, enhance
-from smore_bids.image.intensity import Window
-from smore_bids.quality.cases import Case
+from smore_bids.evaluation.cases import Case
+from smore_bids.image.intensity import IntensityScale
 
 SIZES = {"under 3.5": (2, 3.5), "3.5 to 6": (3.5, 6), "over 6": (6, np.inf)}
 """Diameters of the sphere of equal volume, in voxels."""
@@ -19,7 +19,7 @@ SIZES = {"under 3.5": (2, 3.5), "3.5 to 6": (3.5, 6), "over 6": (6, np.inf)}
 def inserted(image: nib.Nifti1Image, contrast: float, seed: int) -> tuple[nib.Nifti1Image, np.ndarray]:
     """Spheres of 3, 5 and 7 voxels in the most uniform tissue, apart from each other."""
     voxels, rng = np.array(image.dataobj), np.random.default_rng(seed)
-    window = Window.of(voxels)
+    window = IntensityScale.of(voxels)
     mean = ndimage.uniform_filter(window.normalise(voxels), 9)
     spread = np.where(mean > 0.25, ndimage.uniform_filter(window.normalise(voxels) ** 2, 9) - mean**2, np.inf)
     spread[~np.pad(np.ones(np.array(spread.shape) - 40, bool), 20)] = np.inf
@@ -59,7 +59,7 @@ def per_lesion(
 
 def false_lesions(voxels: np.ndarray, truth: np.ndarray, lesions: np.ndarray) -> np.ndarray:
     """Diameters of spots in tissue that exceed, by a tenth of the level, all the truth within one voxel."""
-    level = Window.of(truth).level
+    level = IntensityScale.of(truth).level
     tissue = (ndimage.minimum_filter(truth, 5) > 0.15 * level) & ~lesions
     beyond = np.maximum(voxels - ndimage.maximum_filter(truth, 3), ndimage.minimum_filter(truth, 3) - voxels)
     labels, _ = ndimage.label(tissue & (beyond > 0.1 * level))

@@ -4,11 +4,11 @@ import numpy as np
 from common import Table, parser, volume
 
 from smore_bids import Settings
-from smore_bids.experiments.trials import three_views
+from smore_bids.evaluation.cases import Case
+from smore_bids.evaluation.experiments.trials import three_views
 from smore_bids.image.geometry import Grid
-from smore_bids.image.regrid import regrid
-from smore_bids.multiview.combine import combine
-from smore_bids.quality.cases import Case
+from smore_bids.image.resampling import resample
+from smore_bids.pipeline.combine import combine
 
 if __name__ == "__main__":
     options = parser(__doc__)
@@ -23,7 +23,7 @@ if __name__ == "__main__":
         for stack, record in zip(stacks, result.provenance["Stacks"], strict=True):
             own = stack.result.image
             placed = Grid.of(own).before(record["Motion"])
-            singles.append(case.gain(regrid(np.asarray(own.dataobj), placed, Grid.of(result.image))))
+            singles.append(case.gain(resample(np.asarray(own.dataobj), placed, Grid.of(result.image))))
         table.add(
             preset=preset,
             best_single_db=max(singles),

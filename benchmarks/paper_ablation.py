@@ -11,13 +11,13 @@ import torch
 from common import CASES, Table, parser, volume
 
 from smore_bids import Settings
-from smore_bids.image.intensity import Window
-from smore_bids.method.device import choose_device, reproducible
-from smore_bids.method.fusion import fourier_burst_accumulation
-from smore_bids.method.paper_method import PaperMethod
-from smore_bids.method.stack import Stack
+from smore_bids.evaluation.cases import Case
+from smore_bids.image.intensity import IntensityScale
+from smore_bids.methods.fourier_burst import fourier_burst_accumulation
+from smore_bids.methods.paper import PaperMethod
+from smore_bids.methods.stack import Stack
+from smore_bids.networks.device import choose_device, reproducible
 from smore_bids.pipeline.reconstruct import build_method
-from smore_bids.quality.cases import Case
 
 if __name__ == "__main__":
     options = parser(__doc__)
@@ -32,7 +32,7 @@ if __name__ == "__main__":
         name, simulation = CASES[label]
         case = Case.of(volume(given.data, name), **simulation)
         axis, slices = case.simulation.axis, np.asarray(case.simulation.scan.dataobj)
-        window = Window.of(slices)
+        window = IntensityScale.of(slices)
         stack = Stack(
             torch.from_numpy(window.normalise(slices)).movedim(axis, 0), case.simulation.acquisition
         )

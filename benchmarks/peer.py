@@ -19,11 +19,11 @@ import torch
 from common import CASES, PUBLISHED, Table, parser, volume
 from timing import SMORE, Cost, measure
 
+from smore_bids.evaluation.cases import Case
+from smore_bids.evaluation.scoring import read_volume
 from smore_bids.image.geometry import Grid
-from smore_bids.image.regrid import regrid
-from smore_bids.quality.bloch import bloch_profile
-from smore_bids.quality.cases import Case
-from smore_bids.quality.evaluation import read_volume
+from smore_bids.image.resampling import resample
+from smore_bids.physics.bloch import bloch_profile
 
 PATCHES, BATCH = 1_000_000, 128
 
@@ -92,7 +92,7 @@ if __name__ == "__main__":
             for profile in given.profiles:
                 fwhm, seconds = true_fwhm(case) if profile == "given" else None, []
                 for tool, cost, output in runs(program, scan, patches, given.presets, fwhm):
-                    voxels = regrid(*read_volume(output), Grid.of(case.simulation.truth))
+                    voxels = resample(*read_volume(output), Grid.of(case.simulation.truth))
                     seconds.append(cost.seconds)
                     table.add(
                         case=label,

@@ -13,8 +13,8 @@ import numpy as np
 from common import UNTUNED, Table, column, parser, volume
 from scipy import ndimage
 
-from smore_bids.quality.cases import Case
-from smore_bids.quality.fidelity import object_mask, psnr, within_ends
+from smore_bids.evaluation.cases import Case
+from smore_bids.evaluation.fidelity import object_mask, psnr, within_ends
 
 
 def objects() -> dict[str, nib.Nifti1Image]:

@@ -14,9 +14,9 @@ from common import Table, parser, volume
 from scipy import ndimage
 from timing import SMORE, SMORE_BIDS, measure
 
-from smore_bids.files import write_json
+from smore_bids._support.files import write_json
+from smore_bids.evaluation.simulation import simulate
 from smore_bids.image.nifti import write_image
-from smore_bids.quality.simulation import simulate
 
 K = 4
 SIZES = {"usual": (256, 256, 36), "large": (512, 512, 90)}

@@ -10,8 +10,8 @@ mkdir -p "$1/bids/sub-01/anat"
 echo '{"Name": "smoke test", "BIDSVersion": "1.10.1"}' >"$1/bids/dataset_description.json"
 python - "$1/bids/sub-01/anat/sub-01_T2w.nii.gz" <<'PYTHON'
 import sys
-from smore_bids.quality.phantom import head_phantom
-from smore_bids.quality.simulation import simulate
+from smore_bids.evaluation.phantom import head_phantom
+from smore_bids.evaluation.simulation import simulate
 
 simulate(head_phantom((48, 48, 48)), k=4).scan.to_filename(sys.argv[1])
 PYTHON

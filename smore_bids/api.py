@@ -8,7 +8,7 @@ from nibabel.spatialimages import SpatialImage
 
 from smore_bids.errors import UsageError, about
 from smore_bids.image import nifti
-from smore_bids.method.device import choose_device
+from smore_bids.networks.device import choose_device
 from smore_bids.pipeline.finish import Result, finish
 from smore_bids.pipeline.plan import make_plan
 from smore_bids.pipeline.prepare import prepare

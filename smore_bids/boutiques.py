@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, get_args
 
 from smore_bids import errors
+from smore_bids._support.files import json_bytes
 from smore_bids.cli.bids_app import LEVELS, build_parser
-from smore_bids.files import json_bytes
 from smore_bids.settings import SETTINGS
 from smore_bids.version import __version__
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from smore_bids import values
+from smore_bids._support import validators
 from smore_bids.errors import UsageError
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Preset:
     """What a preset decides. Each field but `method` is also a setting, which overrides it."""
 
     method: str
@@ -29,12 +29,12 @@ _TWELVE = tuple(15.0 * n for n in range(12))
 _QUARTERS = (0.0, 90.0, 180.0, 270.0)
 
 PRESETS = {
-    "fast": Recipe("cascade", 4, 4, 16, 2e-4, _TWELVE, _QUARTERS[:1]),
-    "standard": Recipe("cascade", 160, 4, 24, 3e-4, _TWELVE, _QUARTERS),
-    "best": Recipe("cascade", 270, 8, 24, 3e-4, _TWELVE, _QUARTERS * 4),
-    "paper": Recipe("paper", 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
-    "edsr": Recipe("edsr", 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
-    "bspline": Recipe("bspline"),
+    "fast": Preset("cascade", 4, 4, 16, 2e-4, _TWELVE, _QUARTERS[:1]),
+    "standard": Preset("cascade", 160, 4, 24, 3e-4, _TWELVE, _QUARTERS),
+    "best": Preset("cascade", 270, 8, 24, 3e-4, _TWELVE, _QUARTERS * 4),
+    "paper": Preset("paper", 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
+    "edsr": Preset("edsr", 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
+    "bspline": Preset("bspline"),
 }
 
 _FROM_SCRATCH: dict[str, dict[str, Any]] = {
@@ -45,19 +45,21 @@ _FROM_SCRATCH: dict[str, dict[str, Any]] = {
     "edsr": {"steps": 1500, "learning_rate": 2e-3},
 }
 
-_POSITIVE = values.number(1e-4, 1e4)
+_POSITIVE = validators.number(1e-4, 1e4)
 
 
-def _setting(default: Any, parse: values.Parser, metavar: str | None, help: str, **more: Any) -> Any:
+def _setting(default: Any, parse: validators.Parser, metavar: str | None, help: str, **more: Any) -> Any:
     return field(default=default, metadata={"parse": parse, "metavar": metavar, "help": help, **more})
 
 
 def _choice(default: str, choices: tuple[str, ...], help: str) -> Any:
-    return _setting(default, values.one_of(*choices), "{" + ",".join(choices) + "}", help, choices=choices)
+    return _setting(
+        default, validators.one_of(*choices), "{" + ",".join(choices) + "}", help, choices=choices
+    )
 
 
 def _switch(default: bool | None, help: str) -> Any:
-    return _setting(default, values.boolean, None, help)
+    return _setting(default, validators.boolean, None, help)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,11 +72,11 @@ class Settings:
         "fast, standard and best are the default method at three lengths; paper is SMORE as published; "
         "edsr and bspline are the paper's baselines",
     )
-    device: str = _setting("auto", values.device, "DEVICE", "auto, cpu, cuda or cuda:N")
+    device: str = _setting("auto", validators.device, "DEVICE", "auto, cpu, cuda or cuda:N")
     threads: int | None = _setting(
-        None, values.integer(1, 4096), "N", "CPU threads for the networks (default: every core allowed)"
+        None, validators.integer(1, 4096), "N", "CPU threads for the networks (default: every core allowed)"
     )
-    seed: int = _setting(0, values.integer(0, 2**32 - 1), "N", "seed of every random choice")
+    seed: int = _setting(0, validators.integer(0, 2**32 - 1), "N", "seed of every random choice")
     n4: bool | None = _switch(
         None,
         "write the image with N4's bias field corrected, or with --no-n4 do not run N4 (default: run N4 for "
@@ -90,7 +92,7 @@ class Settings:
         "auto estimates the profile from the scan; truncation is for a 3-D acquisition",
     )
     slice_profile_file: Path | None = _setting(
-        None, values.path, "FILE", "a measured profile: two columns, position in mm and signal"
+        None, validators.path, "FILE", "a measured profile: two columns, position in mm and signal"
     )
     output_resolution: float | None = _setting(
         None,
@@ -99,27 +101,27 @@ class Settings:
         "isotropic voxel size (default: the finer in-plane spacing, in-plane grid unchanged)",
     )
     reference: Path | None = _setting(
-        None, values.path, "IMAGE", "write the result on this image's grid, by world coordinates"
+        None, validators.path, "IMAGE", "write the result on this image's grid, by world coordinates"
     )
     output_dtype: str = _choice("float32", ("float32", "int16"), "int16 is scaled, and takes half the disk")
     weights: Path | None = _setting(
-        None, values.path, "FILE", "weights from `smore pretrain`, for each network that the file holds"
+        None, validators.path, "FILE", "weights from `smore pretrain`, for each network that the file holds"
     )
     from_scratch: bool = _switch(False, "train on the scan alone, with no pre-trained weights")
     save_checkpoints: bool = _switch(False, "keep the fine-tuned weights beside the output")
-    steps: int | None = _setting(None, values.integer(0, 10**7), "N", "training steps")
-    batch_size: int | None = _setting(None, values.integer(1, 1024), "N", "patches in each step")
-    patch_size: int | None = _setting(None, values.integer(8, 256, 4), "N", "side of a patch, in pixels")
-    learning_rate: float | None = _setting(None, values.number(1e-7, 0.1), "RATE", "peak learning rate")
+    steps: int | None = _setting(None, validators.integer(0, 10**7), "N", "training steps")
+    batch_size: int | None = _setting(None, validators.integer(1, 1024), "N", "patches in each step")
+    patch_size: int | None = _setting(None, validators.integer(8, 256, 4), "N", "side of a patch, in pixels")
+    learning_rate: float | None = _setting(None, validators.number(1e-7, 0.1), "RATE", "peak learning rate")
     training_rotations: tuple[float, ...] | None = _setting(
-        None, values.angles, "DEG,DEG", "in-plane directions that training degrades"
+        None, validators.angles, "DEG,DEG", "in-plane directions that training degrades"
     )
     inference_rotations: tuple[float, ...] | None = _setting(
-        None, values.angles, "DEG,DEG", "one estimate for each; the default method takes multiples of 90"
+        None, validators.angles, "DEG,DEG", "one estimate for each; the default method takes multiples of 90"
     )
     fba_exponent: float | None = _setting(
         None,
-        values.number(0, math.inf),
+        validators.number(0, math.inf),
         "P",
         "fusion of the estimates by paper and edsr: 0 is the mean, inf the maximum",
     )
@@ -148,10 +150,10 @@ class Settings:
                 raise UsageError(message)
 
     @property
-    def recipe(self) -> Recipe:
+    def recipe(self) -> Preset:
         """The preset, with what these settings override."""
         changes = _FROM_SCRATCH.get(self.preset, {}) if self.from_scratch else {}
-        given = {f.name: value for f in fields(Recipe) if (value := getattr(self, f.name, None)) is not None}
+        given = {f.name: value for f in fields(Preset) if (value := getattr(self, f.name, None)) is not None}
         return replace(PRESETS[self.preset], **(changes | given))
 
     @property

@@ -3,7 +3,8 @@ import os
 import pytest
 import torch
 
-from smore_bids.method import device, optimiser
+from smore_bids.networks import device
+from smore_bids.training import optimiser
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already use every core
     torch.set_num_threads(1)

@@ -12,8 +12,8 @@ import pytest
 
 from smore_bids import Settings
 from smore_bids.cli.smore import main
-from smore_bids.quality.phantom import head_phantom
-from smore_bids.quality.simulation import simulate
+from smore_bids.evaluation.phantom import head_phantom
+from smore_bids.evaluation.simulation import simulate
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the real scans in ../shared/data")

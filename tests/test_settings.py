@@ -6,9 +6,9 @@ import yaml
 from smore_bids import Settings, SmoreError
 from smore_bids.cli import bids_app, pretrain
 from smore_bids.cli.common import settings_from
-from smore_bids.config import read_config
-from smore_bids.method.recipes import RECIPES
+from smore_bids.cli.config import read_config
 from smore_bids.settings import PRESETS
+from smore_bids.training.recipes import RECIPES
 
 
 def from_command_line(*flags):

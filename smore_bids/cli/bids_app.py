@@ -9,7 +9,7 @@ from smore_bids.cli.common import Parser, run, settings_from
 from smore_bids.errors import UnknownLevelError, UsageError
 
 if TYPE_CHECKING:
-    from smore_bids.bids.query import Selection
+    from smore_bids.dataset.query import Selection
 
 LEVELS = ("participant", "group")
 
@@ -39,7 +39,7 @@ def add_multi_view(parser: Parser) -> None:
 
 
 def selection_from(arguments: argparse.Namespace) -> "Selection":
-    from smore_bids.bids.query import Selection
+    from smore_bids.dataset.query import Selection
 
     return Selection(
         arguments.participant_label, arguments.session_label, arguments.modalities, arguments.bids_filter_file
@@ -80,16 +80,16 @@ def _command(arguments: argparse.Namespace) -> int:
     if arguments.analysis_level == "group" and (arguments.dry_run or arguments.no_reports):
         raise UsageError("--dry-run and --no-reports apply to the participant level only")
     settings, root, output = settings_from(arguments), arguments.bids_dir, arguments.output_dir
-    from smore_bids.bids.folders import require_dataset, require_output_folder
+    from smore_bids.dataset.folders import require_dataset, require_output_folder
 
     require_dataset(root)
     if not arguments.dry_run:
         require_output_folder(root, output)
-    from smore_bids.jobs import participant
+    from smore_bids.execution import participant
 
     selection = selection_from(arguments)
     if arguments.analysis_level == "group":
-        from smore_bids.bids.derivatives import describe_dataset
+        from smore_bids.dataset.description import describe_dataset
         from smore_bids.reports.group import write_group
 
         jobs = participant.find_jobs(root, output, selection)

@@ -11,6 +11,6 @@ def add_arguments(parser: Parser) -> None:
 
 def command(arguments: argparse.Namespace) -> None:
     settings = settings_from(arguments)
-    from smore_bids.check import check_machine
+    from smore_bids.evaluation.check import check_machine
 
     check_machine(settings)

@@ -25,9 +25,9 @@ def command(arguments: argparse.Namespace) -> None:
         raise UsageError(
             "each stack has its own checkpoints; to keep them, use `smore enhance` or smore-bids --multi-view"
         )
-    from smore_bids.jobs.job import Job
-    from smore_bids.jobs.outputs import require_free
-    from smore_bids.multiview.files import combine_files
+    from smore_bids.dataset.job import Job
+    from smore_bids.dataset.store import require_free
+    from smore_bids.execution.combine import combine_files
 
     require_free(output, [*sources, *filter(None, [settings.reference])], arguments.overwrite)
     jobs = [Job(source, output, uri=source.name) for source in sources]

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NoReturn
 
-from smore_bids import values
+from smore_bids._support import validators
 from smore_bids.errors import OutputError, SmoreError, UsageError, one_line
 from smore_bids.settings import SETTINGS, Settings
 from smore_bids.version import __version__
@@ -52,13 +52,13 @@ class Parser(argparse.ArgumentParser):
             help = setting.metadata["help"] + (
                 f" (default: {setting.default})" if setting.default is not None else ""
             )
-            if setting.metadata["parse"] is values.boolean:
+            if setting.metadata["parse"] is validators.boolean:
                 group.add_argument(flag, action=argparse.BooleanOptionalAction, help=help)
             else:
                 group.add_argument(flag, metavar=setting.metadata["metavar"], help=help)
 
 
-def checked(parse: values.Parser) -> values.Parser:
+def checked(parse: validators.Parser) -> validators.Parser:
     """A parser as an argparse type, which keeps its message."""
 
     def convert(text: str) -> Any:
@@ -71,7 +71,7 @@ def checked(parse: values.Parser) -> values.Parser:
 
 
 def settings_from(arguments: argparse.Namespace, **defaults: Any) -> Settings:
-    from smore_bids.config import read_config
+    from smore_bids.cli.config import read_config
 
     from_file = read_config(arguments.config) if getattr(arguments, "config", None) else {}
     flags = {name: value for name in SETTINGS if (value := getattr(arguments, name, None)) is not None}

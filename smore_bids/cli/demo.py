@@ -16,6 +16,6 @@ def add_arguments(parser: Parser) -> None:
 def command(arguments: argparse.Namespace) -> int:
     # The phantom has no bias field, and the score needs the truth's own intensities.
     settings = settings_from(arguments, preset="fast", n4=False)
-    from smore_bids.demo import run_demo
+    from smore_bids.evaluation.demo import run_demo
 
     return run_demo(arguments.folder, settings)

@@ -14,9 +14,9 @@ def add_arguments(parser: Parser) -> None:
 
 def command(arguments: argparse.Namespace) -> int:
     settings = settings_from(arguments)
-    from smore_bids.jobs.job import Job
-    from smore_bids.jobs.outputs import require_free
-    from smore_bids.jobs.runner import run_jobs
+    from smore_bids.dataset.job import Job
+    from smore_bids.dataset.store import require_free
+    from smore_bids.execution.runner import run_jobs
 
     source, output = arguments.input, arguments.output
     require_free(output, [source, *filter(None, [settings.reference])], arguments.overwrite)

@@ -39,10 +39,10 @@ def command(arguments: argparse.Namespace) -> None:
         raise UsageError("--trim takes an axis of 0, 1 or 2 and a count of 0 or more")
     if (arguments.mask or trim) and not arguments.reference:
         raise UsageError("--mask and --trim need --reference")
-    from smore_bids.files import write_bytes, write_json
+    from smore_bids._support.files import write_bytes, write_json
+    from smore_bids._support.tables import tsv
+    from smore_bids.evaluation.scoring import evaluate
     from smore_bids.image.nifti import sidecar_of
-    from smore_bids.quality.evaluation import evaluate
-    from smore_bids.tables import tsv
 
     inputs = [*arguments.images, *filter(None, [arguments.reference, arguments.mask])]
     if output and output.resolve() in {sidecar_of(path).resolve() for path in inputs}:

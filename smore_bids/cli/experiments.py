@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from smore_bids import values
+from smore_bids._support import validators
 from smore_bids.cli.common import Parser, checked, settings_from
 
 
@@ -15,7 +15,7 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument(
         "--k",
         nargs="+",
-        type=checked(values.number(1.2, 24)),
+        type=checked(validators.number(1.2, 24)),
         default=[2.0, 3.0, 4.0, 5.0, 6.0],
         help="the slice spacings to simulate, in voxels (default: 2 to 6)",
     )
@@ -26,7 +26,7 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_argument(
         "--crop",
-        type=checked(values.integer(24, 4096)),
+        type=checked(validators.integer(24, 4096)),
         metavar="N",
         help="use only the central cube of N voxels",
     )
@@ -35,7 +35,7 @@ def add_arguments(parser: Parser) -> None:
 
 def command(arguments: argparse.Namespace) -> None:
     settings = settings_from(arguments)
-    from smore_bids.experiments.run import run_experiments
+    from smore_bids.evaluation.experiments.run import run_experiments
 
     run_experiments(
         arguments.folder,

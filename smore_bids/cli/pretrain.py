@@ -24,7 +24,7 @@ def add_arguments(parser: Parser) -> None:
 
 def command(arguments: argparse.Namespace) -> None:
     settings = settings_from(arguments)
-    from smore_bids.pretrain import pretrain_folder
+    from smore_bids.execution.pretrain import pretrain_folder
 
     pretrain_folder(
         arguments.folder,

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from smore_bids import values
+from smore_bids._support import validators
 from smore_bids.cli.common import Parser, checked
 from smore_bids.errors import about
 from smore_bids.settings import parse_setting
@@ -15,14 +15,14 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument(
         "-k",
         "--k",
-        type=checked(values.number(1, 64)),
+        type=checked(validators.number(1, 64)),
         default=4.0,
         help="slice spacing in voxels (default: 4)",
     )
     parser.add_argument("--axis", type=int, choices=range(3), default=2, help="the thick axis (default: 2)")
     parser.add_argument(
         "--slice-thickness",
-        type=checked(values.number(1e-4, 1e4)),
+        type=checked(validators.number(1e-4, 1e4)),
         metavar="MM",
         help="the profile's FWHM (default: the spacing)",
     )
@@ -34,7 +34,7 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_argument(
         "--noise",
-        type=checked(values.number(0, 1)),
+        type=checked(validators.number(0, 1)),
         default=0.0,
         metavar="SHARE",
         help="standard deviation of Gaussian noise, as a share of the brightest tissue, such as 0.02",
@@ -43,12 +43,12 @@ def add_arguments(parser: Parser) -> None:
 
 
 def command(arguments: argparse.Namespace) -> None:
-    from smore_bids.files import Staging, json_bytes
+    from smore_bids._support.files import Staging, json_bytes
+    from smore_bids.dataset.store import require_free
+    from smore_bids.evaluation.simulation import simulate
     from smore_bids.image import nifti
     from smore_bids.image.geometry import Grid
     from smore_bids.image.space import Space
-    from smore_bids.jobs.outputs import require_free
-    from smore_bids.quality.simulation import simulate
 
     source, output, k, axis = arguments.input, arguments.output, arguments.k, arguments.axis
     require_free(output, [source], arguments.overwrite)

@@ -6,21 +6,21 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from smore_bids import values
+from smore_bids._support import validators
 from smore_bids.cli.bids_app import add_dataset_arguments, add_multi_view, selection_from
 from smore_bids.cli.common import Parser, checked, settings_from
 from smore_bids.errors import MissingInputError, UsageError
 
 if TYPE_CHECKING:
-    from smore_bids.slurm.command import Container
-    from smore_bids.slurm.scripts import Request
+    from smore_bids.execution.slurm.command import Container
+    from smore_bids.execution.slurm.scripts import Request
 
-_COUNT = checked(values.integer(1, 10**6))
+_COUNT = checked(validators.integer(1, 10**6))
 # To the tasks, besides the settings and the selection.
 _PASSED_ON = ("overwrite", "no_reports", "multi_view", "verbose")
 
 
-def _matching(pattern: str, expected: str) -> values.Parser:
+def _matching(pattern: str, expected: str) -> validators.Parser:
     def parse(text: str) -> str:
         if not re.fullmatch(pattern, text, re.DOTALL):
             raise argparse.ArgumentTypeError(f"must be {expected}, not {text!r}")
@@ -78,7 +78,7 @@ def add_arguments(parser: Parser) -> None:
 
 
 def _request(arguments: argparse.Namespace, device: str) -> "Request":
-    from smore_bids.slurm.scripts import Request
+    from smore_bids.execution.slurm.scripts import Request
 
     gpus = arguments.gpus or ("0" if device == "cpu" else "1")
     return Request(
@@ -95,7 +95,7 @@ def _request(arguments: argparse.Namespace, device: str) -> "Request":
 
 
 def _container(arguments: argparse.Namespace) -> "Container | None":
-    from smore_bids.slurm.command import Container
+    from smore_bids.execution.slurm.command import Container
 
     if arguments.image is None:
         if arguments.runtime or arguments.bind:
@@ -107,13 +107,13 @@ def _container(arguments: argparse.Namespace) -> "Container | None":
 
 
 def command(arguments: argparse.Namespace) -> None:
-    from smore_bids.bids.derivatives import describe_dataset
-    from smore_bids.bids.folders import require_dataset, require_output_folder
-    from smore_bids.jobs.participant import find_jobs
-    from smore_bids.slurm.command import Command
-    from smore_bids.slurm.pending import pending_participants
-    from smore_bids.slurm.scripts import write_scripts
-    from smore_bids.slurm.submit import submit
+    from smore_bids.dataset.description import describe_dataset
+    from smore_bids.dataset.folders import require_dataset, require_output_folder
+    from smore_bids.execution.participant import find_jobs
+    from smore_bids.execution.slurm.command import Command
+    from smore_bids.execution.slurm.pending import pending_participants
+    from smore_bids.execution.slurm.scripts import write_scripts
+    from smore_bids.execution.slurm.submit import submit
 
     settings, selection = settings_from(arguments), selection_from(arguments)
     request, container = _request(arguments, settings.device), _container(arguments)

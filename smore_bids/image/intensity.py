@@ -8,14 +8,14 @@ from smore_bids.errors import BadDataError
 
 
 @dataclass(frozen=True)
-class Window:
+class IntensityScale:
     """`floor` is the background and `floor + level` the brightest tissue; outliers move neither."""
 
     floor: float
     level: float
 
     @classmethod
-    def of(cls, voxels: np.ndarray) -> "Window":
+    def of(cls, voxels: np.ndarray) -> "IntensityScale":
         values = _subsample(voxels)
         floor, ceiling = np.percentile(values, [1, 99.99], method="nearest")
         if ceiling == floor:  # a tiny object, which percentiles miss
@@ -29,19 +29,19 @@ class Window:
         return (voxels - np.float32(self.floor)) / np.float32(self.level)
 
 
-def signal_window(stack: np.ndarray) -> Window:
+def signal_scale(stack: np.ndarray) -> IntensityScale:
     """The scale on which a gain acts: its floor is the value that stands for no signal.
 
     That is the air's value, which signed inversion recovery puts in the middle of the range. Where the
     field of view holds only tissue, it is zero.
     """
-    window = Window.of(stack)
+    window = IntensityScale.of(stack)
     top = window.floor + window.level
     origin = _air(stack, window.level)
     if origin is None or origin > top - 0.05 * window.level:
         dark = np.mean(_subsample(stack) < window.floor + 0.1 * window.level)
         origin = window.floor if dark > 0.1 or top <= 0 else 0.0
-    return Window(origin, top - origin)
+    return IntensityScale(origin, top - origin)
 
 
 def _air(stack: np.ndarray, level: float) -> float | None:

@@ -16,8 +16,8 @@ from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError, SpatialImage
 
+from smore_bids._support.files import require_file, write_bytes
 from smore_bids.errors import BadDataError, UnsuitableScanError, UsageError, one_line
-from smore_bids.files import require_file, write_bytes
 
 MAX_VOXELS, MAX_AXIS = 250_000_000, 32_767
 _EXTENSION = re.compile(r"\.(nii(\.gz)?|mg[hz]|hdr|img)$", re.IGNORECASE)

@@ -9,7 +9,7 @@ import numpy as np
 
 from smore_bids.image import nifti
 from smore_bids.image.geometry import Grid
-from smore_bids.image.regrid import regrid, regrid_nearest
+from smore_bids.image.resampling import resample, resample_nearest
 from smore_bids.pipeline.plan import Plan
 from smore_bids.pipeline.prepare import Prepared
 from smore_bids.pipeline.provenance import provenance
@@ -70,7 +70,7 @@ def to_output(
     if plan.output.shape != grid.shape or not np.allclose(
         plan.output.affine, grid.affine, atol=1e-4 * grid.spacing.min()
     ):
-        voxels, support = regrid(voxels, grid, plan.output), regrid_nearest(support, grid, plan.output)
+        voxels, support = resample(voxels, grid, plan.output), resample_nearest(support, grid, plan.output)
     if lowest is not None:
         np.maximum(voxels, np.float32(lowest), out=voxels)
     np.copyto(voxels, 0, where=~support)

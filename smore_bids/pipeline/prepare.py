@@ -9,15 +9,15 @@ from scipy import ndimage
 
 from smore_bids.errors import about
 from smore_bids.image import nifti
-from smore_bids.image.bad_slices import filled, find_bad_slices
 from smore_bids.image.geometry import Grid
-from smore_bids.image.intensity import Window, fill_missing, foreground, signal_window
-from smore_bids.image.motion import packet_shift
-from smore_bids.image.n4 import BiasField, estimate_bias_field
-from smore_bids.image.regrid import regrid_nearest
-from smore_bids.image.stripes import stripe_gain
+from smore_bids.image.intensity import IntensityScale, fill_missing, foreground, signal_scale
+from smore_bids.image.resampling import resample_nearest
 from smore_bids.pipeline.plan import Plan
 from smore_bids.pipeline.reference import WHOLE, share_kept
+from smore_bids.preprocess.bad_slices import filled, find_bad_slices
+from smore_bids.preprocess.motion import packet_shift
+from smore_bids.preprocess.n4 import BiasField, estimate_bias_field
+from smore_bids.preprocess.stripes import stripe_gain
 from smore_bids.scan.source import Source
 
 MOTION_LIMIT = 0.5
@@ -30,7 +30,7 @@ class Prepared:
 
     plan: Plan
     slices: np.ndarray
-    window: Window
+    window: IntensityScale
     origin: float
     zeros: np.ndarray
     non_negative: bool
@@ -73,7 +73,7 @@ def _prepare_echo(stack: np.ndarray, source: Source, plan: Plan, field: BiasFiel
     non_negative, zeros = bool(stack.min() >= 0), stack == 0
     if not non_negative:  # among signed values a lone zero is chance; only a patch of them is a mask
         zeros = ndimage.binary_opening(zeros, np.ones((1, 3, 3)))
-    scale = signal_window(stack)
+    scale = signal_scale(stack)
     if bad := find_bad_slices(scale.normalise(stack) * ~zeros):
         good = np.delete(np.arange(len(stack)), list(bad))
         between = [z for z in bad if good[0] < z < good[-1]]  # an empty end slice stays empty
@@ -100,7 +100,7 @@ def _prepare_echo(stack: np.ndarray, source: Source, plan: Plan, field: BiasFiel
         gain *= geometry.to_stack(field.on(geometry.grid))
     if field or stripes:
         stack = (stack - scale.floor) / gain + scale.floor
-    window = Window.of(stack)
+    window = IntensityScale.of(stack)
     slices = np.ascontiguousarray(window.normalise(stack))
     shift_mm, moved = _motion(slices, plan)
     if moved:
@@ -125,7 +125,7 @@ def _lesions(source: Source, grid: Grid) -> np.ndarray:
     for path in source.lesion_masks:
         with about(path):
             mask = nifti.open_image(path)
-            lesions |= regrid_nearest(nifti.read_voxels(mask) > 0, Grid.of(mask), grid)
+            lesions |= resample_nearest(nifti.read_voxels(mask) > 0, Grid.of(mask), grid)
     return ndimage.maximum_filter(lesions, 3) if lesions.any() else lesions
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from smore_bids._support.files import read_text
 from smore_bids.errors import BadDataError
-from smore_bids.files import read_text
-from smore_bids.slice_profile import LOG_WIDTHS, POWERS, SliceProfile, gaussian_equivalent
+from smore_bids.physics.slice_profile import LOG_WIDTHS, POWERS, SliceProfile, gaussian_equivalent
 
 BELIEVABLE = (0.3, 4.0)
 """The thicknesses, in slice spacings, that a sidecar can mean. The upper one is also the method's limit."""

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from smore_bids import weights
+from smore_bids._support.files import sha256
 from smore_bids.errors import UsageError
-from smore_bids.files import sha256
 from smore_bids.pipeline.prepare import Prepared
 from smore_bids.pipeline.record import Reconstruction
 from smore_bids.pipeline.reference import read_reference

@@ -10,20 +10,20 @@ import torch
 
 from smore_bids import weights
 from smore_bids.errors import BadDataError
-from smore_bids.method import checks
-from smore_bids.method.acquisition import Acquisition
-from smore_bids.method.cascade_method import PATCH_SLICES, CascadeMethod
-from smore_bids.method.device import choose_device, device_name, fast_dtype, reproducible
-from smore_bids.method.paper_method import BSplineMethod, PaperMethod
-from smore_bids.method.stack import Advance, Method, Stack
-from smore_bids.method.width import PATCH, WidthReader
+from smore_bids.methods import checks
+from smore_bids.methods.cascade import PATCH_SLICES, CascadeMethod
+from smore_bids.methods.paper import BSplineMethod, PaperMethod
+from smore_bids.methods.stack import Advance, Method, Stack
+from smore_bids.networks.device import choose_device, device_name, fast_dtype, reproducible
+from smore_bids.networks.profile_estimator import PATCH, ProfileEstimator
+from smore_bids.networks.weights_file import load_into, prefixed, serialise
+from smore_bids.physics.slice_profile import SliceProfile
+from smore_bids.physics.slice_selection import SliceSelection
 from smore_bids.pipeline.plan import Plan
 from smore_bids.pipeline.prepare import Prepared
 from smore_bids.pipeline.profile_choice import ProfileChoice
 from smore_bids.pipeline.record import Reconstruction
 from smore_bids.settings import Settings
-from smore_bids.slice_profile import SliceProfile
-from smore_bids.weights.store import load_into, prefixed, serialise
 
 
 def build_method(settings: Settings, device: torch.device) -> Method:
@@ -45,10 +45,10 @@ def build_method(settings: Settings, device: torch.device) -> Method:
     return method
 
 
-def acquisition_of(plan: Plan, profile: SliceProfile, device: torch.device) -> Acquisition:
+def acquisition_of(plan: Plan, profile: SliceProfile, device: torch.device) -> SliceSelection:
     geometry = plan.geometry
     samples = geometry.fine_grid.shape[geometry.axis]
-    return Acquisition.of(profile, k=geometry.k, slices=geometry.slices, samples=samples, device=device)
+    return SliceSelection.of(profile, k=geometry.k, slices=geometry.slices, samples=samples, device=device)
 
 
 def reconstruct(prepared: Prepared, advance: Advance = lambda _: None) -> Reconstruction:
@@ -109,7 +109,7 @@ def _reconstruct_echo(prepared: Prepared, advance: Advance) -> Reconstruction:
 def refined_profile(slices: torch.Tensor, plan: Plan) -> tuple[ProfileChoice, list[str]]:
     if not (plan.choice.refine and plan.settings.estimates_profile):
         return plan.choice, []
-    reader, geometry = WidthReader(), plan.geometry
+    reader, geometry = ProfileEstimator(), plan.geometry
     load_into(reader, "width", weights.locate("width", plan.settings.weights))
     reading = reader.to(slices.device).read(
         slices, (geometry.k / geometry.pixel[0], geometry.k / geometry.pixel[1])

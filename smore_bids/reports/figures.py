@@ -7,11 +7,11 @@ from typing import Any
 
 from nibabel.spatialimages import SpatialImage
 
+from smore_bids._support.files import read_json, sha256, write_json
+from smore_bids.dataset.job import Job
+from smore_bids.dataset.store import field_path
 from smore_bids.errors import BadDataError, SmoreError, about
-from smore_bids.files import read_json, sha256, write_json
 from smore_bids.image import nifti
-from smore_bids.jobs.job import Job
-from smore_bids.jobs.outputs import field_path
 from smore_bids.pipeline.finish import Result
 from smore_bids.reports.locking import exclusive
 from smore_bids.reports.pictures import draw

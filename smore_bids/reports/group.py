@@ -5,8 +5,9 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from smore_bids.files import Staging, json_bytes
-from smore_bids.jobs.job import Job
+from smore_bids._support.files import Staging, json_bytes
+from smore_bids._support.tables import tsv
+from smore_bids.dataset.job import Job
 from smore_bids.reports import group_table, protocols
 from smore_bids.reports.charts import Span
 from smore_bids.reports.locking import exclusive
@@ -14,7 +15,6 @@ from smore_bids.reports.methods import methods_text
 from smore_bids.reports.metrics import METRICS
 from smore_bids.reports.rendering import page_name, render
 from smore_bids.reports.scans import Scan, count_states, multi_view_volumes, read_scan
-from smore_bids.tables import tsv
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from smore_bids.files import writing
+from smore_bids._support.files import writing
 
 
 @contextmanager

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from smore_bids._support.files import write_bytes
+from smore_bids.dataset.job import Job
 from smore_bids.errors import one_line
-from smore_bids.files import write_bytes
-from smore_bids.jobs.job import Job
 from smore_bids.reports import charts, protocols
 from smore_bids.reports.figures import load_pictures
 from smore_bids.reports.locking import exclusive

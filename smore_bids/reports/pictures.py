@@ -12,9 +12,9 @@ from scipy import ndimage
 
 from smore_bids.image import nifti
 from smore_bids.image.geometry import Grid, SliceGeometry
-from smore_bids.image.intensity import Window, fill_missing
+from smore_bids.image.intensity import IntensityScale, fill_missing
 from smore_bids.image.space import Space
-from smore_bids.reports.interior import Ball, inner_ball
+from smore_bids.reports.face_exclusion import Ball, inner_ball
 
 _PLANES = ("Sagittal", "Coronal", "Axial")
 _OFF_CENTRE = 0.15  # of the radius; the middle of a brain is the fissure, which shows little
@@ -29,7 +29,7 @@ def draw(
     """PNG pictures as data URIs, with their labels. `result` and `field` may lie on any grid."""
     geometry, voxels = SliceGeometry(Grid.of(source), axis), nifti.read_volumes(source)[..., 0]
     fill_missing(voxels)
-    ball, floor = inner_ball(voxels, geometry), Window.of(voxels).floor
+    ball, floor = inner_ball(voxels, geometry), IntensityScale.of(voxels).floor
     enhanced = nifti.read_volumes(result)[..., 0]
     views, gains = [], []
     for normal in sorted({0, 1, 2} - {axis}):

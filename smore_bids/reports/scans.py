@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from smore_bids._support.files import read_json
+from smore_bids.dataset.job import Job
+from smore_bids.dataset.store import finished_sidecar
 from smore_bids.errors import SmoreError, one_line
-from smore_bids.files import read_json
 from smore_bids.image import nifti
-from smore_bids.jobs.job import Job
-from smore_bids.jobs.outputs import finished_sidecar
 from smore_bids.scan.names import Name
 
 STATES = ("done", "failed", "never ran", "skipped")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from smore_bids import values
+from smore_bids._support import validators
 from smore_bids.errors import BadDataError
 
 # What still describes the output. Slice fields are stale, and site and device names identify people.
@@ -41,7 +41,7 @@ class Metadata:
         if isinstance(value, list) and len(value) == 1:
             value = value[0]
         try:
-            return None if value is None else values.number(-1e9, 1e9)(value)
+            return None if value is None else validators.number(-1e9, 1e9)(value)
         except ValueError:
             raise BadDataError(f"its sidecar's {key} must be a plain number of mm, not {value!r}") from None
 
@@ -49,7 +49,7 @@ class Metadata:
         """A field that holds one number or a list of them. It is empty if the field holds anything else."""
         value = self.get(key)
         try:
-            return list(map(values.number(-1e9, 1e9), value if isinstance(value, list) else [value]))
+            return list(map(validators.number(-1e9, 1e9), value if isinstance(value, list) else [value]))
         except ValueError:
             return []
 

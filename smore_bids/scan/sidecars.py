@@ -4,7 +4,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from smore_bids.files import read_json
+from smore_bids._support.files import read_json
 from smore_bids.image.nifti import is_nifti, sidecar_of, stem
 from smore_bids.scan.metadata import Metadata
 from smore_bids.scan.names import Name

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
+from smore_bids._support.files import require_file
 from smore_bids.errors import BadDataError, one_line
-from smore_bids.files import require_file
 
 MAX_BYTES = 1_000_000_000
 

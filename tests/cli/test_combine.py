@@ -6,9 +6,9 @@ import pytest
 from scipy import ndimage
 
 from smore_bids.cli import bids_app
-from smore_bids.quality.cases import Case
-from smore_bids.quality.phantom import head_phantom
-from smore_bids.quality.simulation import simulate
+from smore_bids.evaluation.cases import Case
+from smore_bids.evaluation.phantom import head_phantom
+from smore_bids.evaluation.simulation import simulate
 from tests.support import NO_NETWORKS, anat_path, smore, validator_errors, voxels, write_dataset, write_scan
 
 TRUTH = head_phantom((48, 56, 48))

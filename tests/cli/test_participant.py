@@ -12,8 +12,8 @@ from nibabel.processing import resample_from_to
 
 from smore_bids import __version__, enhance
 from smore_bids.cli.bids_app import main
-from smore_bids.quality.phantom import head_phantom
-from smore_bids.quality.simulation import simulate
+from smore_bids.evaluation.phantom import head_phantom
+from smore_bids.evaluation.simulation import simulate
 from tests.support import (
     INTERPOLATE,
     NO_NETWORKS,
@@ -178,9 +178,12 @@ def test_both_echoes_of_a_pdt2_file_are_enhanced_with_one_field(tmp_path):
     write_scan(anat_path(root, "sub-1_PDT2.nii.gz"), nib.concat_images(echoes), {"EchoTime": [0.01, 0.1]})
     assert run(root, tmp_path / "out", "--preset", "bspline", "--n4") == 0
     result = voxels(nib.load(anat_path(tmp_path / "out", "sub-1_desc-smore_PDT2.nii.gz")))
-    first, second = (voxels(enhance(echo, INTERPOLATE).image) for echo in echoes)
-    tissue = (first > 200) & (second > 200)
-    assert np.median(np.abs(result[..., 1] / second - result[..., 0] / first)[tissue]) < 0.005
+    assert run(root, tmp_path / "kept", "--preset", "bspline") == 0
+    shaded = voxels(nib.load(anat_path(tmp_path / "kept", "sub-1_desc-smore_PDT2.nii.gz")))
+    fields = (shaded / result.clip(1))[(result > 200).all(-1)]
+    assert fields[:, 0].std() > 0.01
+    np.testing.assert_allclose(fields[:, 1], fields[:, 0], rtol=0.01)
+    assert np.std(shaded[..., 1] - voxels(enhance(echoes[1], INTERPOLATE).image)) < 8
     assert validator_errors(tmp_path / "out") == []
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 import safetensors
 
-from smore_bids import enhance, pretrain
-from smore_bids.quality.phantom import head_phantom
+from smore_bids import enhance
+from smore_bids.evaluation.phantom import head_phantom
+from smore_bids.execution import pretrain
 from smore_bids.scan.collection import subjects_of
 from tests.support import UNTUNED, small_case, smore, write_scan
 

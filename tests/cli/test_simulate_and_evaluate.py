@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from skimage.metrics import peak_signal_noise_ratio
 
-from smore_bids.quality.phantom import head_phantom
+from smore_bids.evaluation.phantom import head_phantom
 from tests.support import NO_NETWORKS, smore, voxels, write_scan
 
 

@@ -11,7 +11,7 @@ from contextlib import closing
 import nibabel as nib
 import pytest
 
-from smore_bids.jobs.worker import Worker
+from smore_bids.execution.worker import Worker
 from tests.cluster.helpers import PATIENCE, SMORE_BIDS, cohort, finish, litter, start, unshare, whole_outputs
 from tests.support import TINY_NETWORKS, anat_path, small_case, voxels, write_scan
 

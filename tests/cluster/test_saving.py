@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 
 from smore_bids import Settings, enhance
+from smore_bids._support.files import Staging
+from smore_bids.dataset.store import save
 from smore_bids.errors import OutputError
-from smore_bids.files import Staging
-from smore_bids.jobs.outputs import save
 from tests.cluster.helpers import whole_outputs
 from tests.support import small_case
 

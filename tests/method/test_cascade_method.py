@@ -1,17 +1,19 @@
 import pytest
 import torch
 
-from smore_bids.method import cascade, cascade_method, optimiser
-from smore_bids.method import device as devices
-from smore_bids.method.acquisition import Acquisition
-from smore_bids.method.cascade_method import CascadeMethod
-from smore_bids.method.stack import Stack
-from smore_bids.method.tiling import plan_tiles
-from smore_bids.method.unet import HALO, PLANAR_HALO
-from smore_bids.method.views import views
+from smore_bids.methods import cascade as cascade_method
+from smore_bids.methods.augmentation import augmentations
+from smore_bids.methods.cascade import CascadeMethod
+from smore_bids.methods.stack import Stack
+from smore_bids.networks import cascade
+from smore_bids.networks import device as devices
+from smore_bids.networks.tiling import plan_tiles
+from smore_bids.networks.unet import HALO, PLANAR_HALO
+from smore_bids.physics.slice_profile import SliceProfile
+from smore_bids.physics.slice_selection import SliceSelection
 from smore_bids.pipeline.reconstruct import build_method
 from smore_bids.settings import Settings
-from smore_bids.slice_profile import SliceProfile
+from smore_bids.training import optimiser
 from tests.support import small_case, voxels
 
 CPU = torch.device("cpu")
@@ -22,7 +24,7 @@ def ignore(_):
 
 
 def stack_of(slices, k=4):
-    return Stack(slices, Acquisition.of(SliceProfile.named("gaussian", 1), k=k, slices=len(slices)))
+    return Stack(slices, SliceSelection.of(SliceProfile.named("gaussian", 1), k=k, slices=len(slices)))
 
 
 @pytest.mark.parametrize(
@@ -56,7 +58,7 @@ def test_eight_views_differ_and_each_is_undone():
     def as_sub_slices(volume):
         return volume.unflatten(0, (3, 8)).transpose(0, 1)
 
-    eight = views([0, 90, 180, 270] * 2)
+    eight = augmentations([0, 90, 180, 270] * 2)
     assert len({tuple(view.apply(fine).flatten().tolist()) for view in eight}) == 8
     for view in eight:
         assert torch.equal(view.undo(as_sub_slices(view.apply(fine))), as_sub_slices(fine))
@@ -64,7 +66,7 @@ def test_eight_views_differ_and_each_is_undone():
 
 @pytest.mark.parametrize("seed", range(8))
 def test_a_magnified_view_samples_the_same_cosine_and_is_undone(seed):
-    generator, view = torch.manual_seed(seed), views([0] * 10)[9]
+    generator, view = torch.manual_seed(seed), augmentations([0] * 10)[9]
     height, width = torch.randint(8, 200, (2,), generator=generator).tolist()
 
     def wave(*shape):
@@ -105,7 +107,7 @@ def test_only_pretrained_weights_are_pulled_back_to_their_start(monkeypatch, fro
         return torch.cat([weight.flatten() for weight in weights]) - start
 
     kept = change()
-    monkeypatch.setattr(cascade_method, "KEPT", 1)
+    monkeypatch.setattr(cascade_method, "TUNED_SHARE", 1)
     whole = change()
     assert whole.abs().max() > 1e-4
     torch.testing.assert_close(kept, share * whole, atol=1e-6, rtol=0)
@@ -116,6 +118,6 @@ def test_only_pretrained_weights_are_pulled_back_to_their_start(monkeypatch, fro
 )
 def test_heavy_overlap_is_split_into_stacks_of_two_or_more_slices(width, slices, stacks):
     assert (
-        cascade.interleaves(Acquisition.of(SliceProfile.named("flat-top", width), k=2, slices=slices))
+        cascade.interleaves(SliceSelection.of(SliceProfile.named("flat-top", width), k=2, slices=slices))
         == stacks
     )

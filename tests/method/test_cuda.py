@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from smore_bids import Settings
-from smore_bids.quality.cases import Case
-from smore_bids.quality.phantom import head_phantom
+from smore_bids.evaluation.cases import Case
+from smore_bids.evaluation.phantom import head_phantom
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from smore_bids.errors import UsageError
-from smore_bids.method import device
-from smore_bids.method.tiling import tiled
+from smore_bids.networks import device
+from smore_bids.networks.tiling import tiled
 from tests.support import smore
 
 
@@ -84,6 +84,6 @@ def test_smore_check_passes_here_and_fails_a_device_that_computes_wrongly(capsys
     monkeypatch.setattr(
         torch.nn.Conv3d, "forward", lambda self, x: 0 * self._conv_forward(x, self.weight, None)
     )
-    monkeypatch.setattr("smore_bids.check._STEPS", 0)
+    monkeypatch.setattr("smore_bids.evaluation.check._STEPS", 0)
     assert smore("check", "--device", "cpu") == 1
     assert "should gain" in capsys.readouterr().err

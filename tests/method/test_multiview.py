@@ -1,8 +1,8 @@
 import torch
 
-from smore_bids.method.acquisition import Acquisition
-from smore_bids.method.multiview import EDGE, PRIOR, SMOOTHNESS, Observation, solve
-from smore_bids.slice_profile import SliceProfile
+from smore_bids.methods.multiview import EDGE, PRIOR, SMOOTHNESS, Observation, solve
+from smore_bids.physics.slice_profile import SliceProfile
+from smore_bids.physics.slice_selection import SliceSelection
 
 
 def test_the_fit_comes_close_to_the_minimum_that_l_bfgs_finds():
@@ -10,7 +10,7 @@ def test_the_fit_comes_close_to_the_minimum_that_l_bfgs_finds():
     start = (torch.arange(18) > 8) + 0.02 * torch.randn(shape, generator=generator)
     stacks = []
     for order in ([0, 1, 2], [2, 0, 1]):
-        acquisition = Acquisition.of(SliceProfile.named("gaussian", 1), k=3, slices=shape[order[0]] // 3)
+        acquisition = SliceSelection.of(SliceProfile.named("gaussian", 1), k=3, slices=shape[order[0]] // 3)
         residual = acquisition(0.05 * torch.randn(shape, generator=generator).permute(order)[None])[0]
         trust = torch.rand(residual.shape, generator=generator)
         stacks.append((order, Observation(acquisition, torch.eye(4)[:3, [*order, 3]], residual, trust)))

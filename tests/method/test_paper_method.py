@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from smore_bids.method.edsr import paper_blur
-from smore_bids.method.fusion import fourier_burst_accumulation
-from smore_bids.quality.cases import Case
-from smore_bids.quality.phantom import head_phantom
+from smore_bids.evaluation.cases import Case
+from smore_bids.evaluation.phantom import head_phantom
+from smore_bids.methods.fourier_burst import fourier_burst_accumulation
+from smore_bids.networks.edsr import paper_blur
 from smore_bids.settings import Settings
 
 

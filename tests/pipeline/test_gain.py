@@ -7,9 +7,9 @@ import torch
 from scipy import ndimage
 
 from smore_bids import Settings, enhance
-from smore_bids.quality.cases import Case, in_voxel_units
-from smore_bids.quality.fidelity import object_mask, psnr
-from smore_bids.quality.phantom import head_phantom
+from smore_bids.evaluation.cases import Case, in_voxel_units
+from smore_bids.evaluation.fidelity import object_mask, psnr
+from smore_bids.evaluation.phantom import head_phantom
 from tests.support import SHARED, UNTUNED, needs_shared, small_case, voxels
 
 

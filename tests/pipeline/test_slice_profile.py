@@ -6,15 +6,15 @@ import pytest
 import torch
 
 from smore_bids import Settings, SmoreError, enhance
-from smore_bids.method.device import reproducible
+from smore_bids.evaluation.simulation import simulate
+from smore_bids.networks.device import reproducible
+from smore_bids.physics.slice_profile import LOG_WIDTHS, SliceProfile
 from smore_bids.pipeline.plan import make_plan
 from smore_bids.pipeline.prepare import prepare
 from smore_bids.pipeline.profile_choice import read_profile
 from smore_bids.pipeline.reconstruct import refined_profile
-from smore_bids.quality.simulation import simulate
 from smore_bids.scan.metadata import Metadata
 from smore_bids.scan.source import Source
-from smore_bids.slice_profile import LOG_WIDTHS, SliceProfile
 from tests.support import SHARED, UNTUNED, needs_shared, small_case
 
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from smore_bids.cli.bids_app import main
-from smore_bids.quality.phantom import head_phantom
+from smore_bids.evaluation.phantom import head_phantom
 from tests.support import NO_NETWORKS, anat_path, write_dataset, write_scan
 
 

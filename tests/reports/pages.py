@@ -10,8 +10,8 @@ import re
 import numpy as np
 from PIL import Image
 
-from smore_bids.bids.derivatives import job_for
 from smore_bids.cli.bids_app import main
+from smore_bids.dataset.description import job_for
 from smore_bids.image.nifti import sidecar_of
 from smore_bids.reports.scans import Scan
 from smore_bids.scan.source import Source

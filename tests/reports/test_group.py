@@ -9,8 +9,8 @@ from urllib.parse import unquote
 import pytest
 
 from smore_bids.cli.bids_app import main
-from smore_bids.jobs.job import Outcome
-from smore_bids.jobs.steps import record_status
+from smore_bids.dataset.job import Outcome
+from smore_bids.execution.steps import record_status
 from smore_bids.settings import Settings
 from tests.reports.pages import MARKUP, run_group, text_of, write_done
 

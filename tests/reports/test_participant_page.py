@@ -8,9 +8,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from smore_bids.bids.query import Selection
 from smore_bids.cli.bids_app import main
-from smore_bids.jobs import participant, steps
+from smore_bids.dataset.query import Selection
+from smore_bids.execution import participant, steps
 from smore_bids.pipeline import reconstruct
 from smore_bids.settings import Settings
 from tests.reports.pages import MARKUP, pictures_in, text_of

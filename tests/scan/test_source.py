@@ -8,7 +8,7 @@ import pytest
 from scipy import ndimage
 
 from smore_bids import Settings
-from smore_bids.bids.query import source_in
+from smore_bids.dataset.query import source_in
 from smore_bids.errors import BadDataError, UnsuitableScanError
 from smore_bids.pipeline.plan import make_plan
 from smore_bids.scan.source import Source

@@ -1,0 +1,1 @@
+"""Plumbing that every layer shares: atomic files, threads, progress and validators."""

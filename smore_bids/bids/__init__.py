@@ -1,1 +1,0 @@
-"""BIDS input and derivatives. Nothing here knows of torch."""

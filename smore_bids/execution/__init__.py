@@ -1,0 +1,1 @@
+"""Running tasks: here, with a helper process, or as SLURM jobs."""

@@ -1,1 +1,0 @@
-"""Several differently oriented stacks of one contrast, made into one volume."""

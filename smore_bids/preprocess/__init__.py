@@ -1,0 +1,1 @@
+"""Repairs to the acquired slices before any network sees them."""

@@ -1,0 +1,63 @@
+"""Pre-train one network in stages that can be saved and resumed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from smore_bids.networks.device import reproducible
+from smore_bids.training.recipes import PretrainingRecipe
+from smore_bids.training.sampling import PatchSampler
+from smore_bids.training.trainer import Trainer
+
+_STAGES, _VALIDATION_BATCHES = 20, 4
+
+
+@dataclass(frozen=True)
+class Stage:
+    """All that is needed to go on from the end of a stage."""
+
+    weights: dict[str, Tensor] = field(default_factory=dict)
+    optimiser: dict[str, Tensor] = field(default_factory=dict)
+    curve: list[dict[str, float]] = field(default_factory=list)
+
+    @property
+    def step(self) -> int:
+        return int(self.curve[-1]["Step"]) if self.curve else 0
+
+
+def pretrain(
+    recipe: PretrainingRecipe,
+    training: Sequence[Tensor],
+    validation: Sequence[Tensor],
+    *,
+    seed: int,
+    start: Stage,
+    advance: Callable[[int], object],
+) -> Iterator[Stage]:
+    """Yield the end of each stage. Every stage seeds itself, so a resumed run equals an unbroken one."""
+    device = training[0].device
+    with reproducible(device, seed):
+        network = recipe.build().to(device)
+        if start.weights:
+            network.load_state_dict(start.weights)
+        loss, held_out_loss = (
+            recipe.loss(network, PatchSampler(volumes), recipe.batch_size)
+            for volumes in (training, validation)
+        )
+        trainer = Trainer(network, loss, rate=recipe.learning_rate, steps=recipe.steps)
+    for name, value in start.optimiser.items():
+        trainer.optimiser.state[name].copy_(value)
+    curve, length = list(start.curve), -(-recipe.steps // _STAGES)
+    for first in range(start.step, recipe.steps, length):
+        stop, total = min(first + length, recipe.steps), 0.0
+        with reproducible(device, int(np.random.SeedSequence([seed, first]).generate_state(1)[0])):
+            for steps, mean in trainer.run(first, stop):
+                total += steps * mean
+                advance(steps)
+        with reproducible(device, seed), torch.no_grad():
+            held_out = sum(held_out_loss().item() for _ in range(_VALIDATION_BATCHES)) / _VALIDATION_BATCHES
+        curve.append({"Step": stop, "Training": total / (stop - first), "Validation": held_out})
+        yield Stage(network.state_dict(), trainer.optimiser.state, curve)

@@ -1,5 +1,5 @@
-# docker build --platform linux/amd64 -t smore-bids:0.3.0 .
-# docker build --platform linux/amd64 -t smore-bids:0.3.0-cpu --build-arg VARIANT=cpu .
+# docker build --platform linux/amd64 -t smore-bids:0.4.0 .
+# docker build --platform linux/amd64 -t smore-bids:0.4.0-cpu --build-arg VARIANT=cpu .
 #
 # PyTorch's wheels bring the CUDA libraries, and the host brings the driver, so one base serves both.
 ARG BASE_IMAGE=python:3.11.14-slim-bookworm
@@ -31,7 +31,7 @@ ENV PATH=/opt/smore/bin:${PATH} \
     PYTHONDONTWRITEBYTECODE=1 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
-ARG VERSION=0.3.0
+ARG VERSION=0.4.0
 ARG REVISION=""
 ARG SOURCE=""
 LABEL org.opencontainers.image.title="smore-bids" \

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 from common import Table
+from smore_bids.pipeline.reconstruct import acquisition_of, build_method, refined_profile
 
 from smore_bids import Settings
 from smore_bids.image import nifti
@@ -16,7 +17,6 @@ from smore_bids.methods.stack import Stack
 from smore_bids.networks.device import choose_device, reproducible
 from smore_bids.pipeline.plan import make_plan
 from smore_bids.pipeline.prepare import prepare
-from smore_bids.pipeline.reconstruct import acquisition_of, build_method, refined_profile
 from smore_bids.scan.source import Source
 
 if __name__ == "__main__":

@@ -13,13 +13,13 @@ import time
 from pathlib import Path
 
 import numpy as np
+from smore_bids.dataset.job import Outcome
+from smore_bids.execution.steps import record_status
 
 from smore_bids import Settings, enhance
 from smore_bids.dataset.description import job_for
-from smore_bids.dataset.job import Outcome
 from smore_bids.evaluation.phantom import head_phantom
 from smore_bids.evaluation.simulation import simulate
-from smore_bids.execution.steps import record_status
 from smore_bids.image.nifti import sidecar_of
 
 

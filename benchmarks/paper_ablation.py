@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 from common import CASES, Table, parser, volume
+from smore_bids.pipeline.reconstruct import build_method
 
 from smore_bids import Settings
 from smore_bids.evaluation.cases import Case
@@ -17,7 +18,6 @@ from smore_bids.methods.fourier_burst import fourier_burst_accumulation
 from smore_bids.methods.paper import PaperMethod
 from smore_bids.methods.stack import Stack
 from smore_bids.networks.device import choose_device, reproducible
-from smore_bids.pipeline.reconstruct import build_method
 
 if __name__ == "__main__":
     options = parser(__doc__)

@@ -9,14 +9,14 @@ from dataclasses import replace
 import numpy as np
 import torch
 from common import UNTUNED, VOLUMES, Table, column, parser, volume, with_true_profile
+from smore_bids.pipeline.finish import finish
+from smore_bids.pipeline.reconstruct import reconstruct, refined_profile
 
 from smore_bids.evaluation.cases import Case
 from smore_bids.evaluation.simulation import simulate
 from smore_bids.networks.device import reproducible
-from smore_bids.pipeline.finish import finish
 from smore_bids.pipeline.plan import make_plan
 from smore_bids.pipeline.prepare import prepare
-from smore_bids.pipeline.reconstruct import reconstruct, refined_profile
 from smore_bids.scan.metadata import Metadata
 
 if __name__ == "__main__":

@@ -1,19 +1,18 @@
 """The Python interface: a nibabel image in, a nibabel image and its provenance out."""
 
-import hashlib
 from collections.abc import Callable, Mapping
-from typing import Any
+from contextlib import nullcontext
 
 from nibabel.spatialimages import SpatialImage
 
-from smore_bids.errors import UsageError, about
-from smore_bids.image import nifti
+from smore_bids._support.json_value import Json
+from smore_bids.errors import UsageError
 from smore_bids.networks.device import choose_device
-from smore_bids.pipeline.finish import Result, finish
-from smore_bids.pipeline.plan import make_plan
-from smore_bids.pipeline.prepare import prepare
-from smore_bids.pipeline.provenance import file_hashes
-from smore_bids.pipeline.reconstruct import reconstruct
+from smore_bids.pipeline.origin import file_hashes
+from smore_bids.pipeline.provenance import Provenance
+from smore_bids.pipeline.result import Result
+from smore_bids.pipeline.run import Pipeline
+from smore_bids.pipeline.task import Enhance
 from smore_bids.scan.source import Source
 from smore_bids.settings import Settings
 
@@ -22,7 +21,7 @@ def enhance(
     image: SpatialImage,
     settings: Settings | None = None,
     *,
-    metadata: Mapping[str, Any] | None = None,
+    metadata: Mapping[str, Json] | None = None,
     progress: Callable[[float], object] = lambda _: None,
 ) -> Result:
     """Bring a thick-slice scan to isotropic resolution. Neither the image nor any file is changed.
@@ -34,11 +33,8 @@ def enhance(
         raise UsageError(
             f"enhance takes a nibabel image, not a {type(image).__name__}; pass nibabel.load(path)"
         )
-    settings, source = settings or Settings(), Source.of_image(image, metadata)
-    file_hashes(settings)  # a missing file should fail now, not after the work
-    choose_device(settings.device)
-    with about(source.path):
-        prepared = prepare(source, make_plan(source, settings))
-        result = finish(prepared, reconstruct(prepared, progress))
-    result.provenance["InputVoxelsSHA256"] = hashlib.sha256(nifti.read_volumes(image).tobytes()).hexdigest()
-    return result
+    task = Enhance(source=Source.of_image(image, metadata), settings=settings or Settings())
+    file_hashes(task.settings)  # a missing file should fail now, not after the work
+    choose_device(task.settings.device)
+    result = Pipeline(progress=lambda _: nullcontext(progress)).run(task)
+    return result.with_record(result.record.updated(Provenance(input_voxels_sha256=task.source.sha256)))

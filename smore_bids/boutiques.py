@@ -3,10 +3,11 @@
 import argparse
 import sys
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 from smore_bids import errors
 from smore_bids._support.files import json_bytes
+from smore_bids._support.json_value import Json
 from smore_bids.cli.bids_app import LEVELS, build_parser
 from smore_bids.settings import SETTINGS
 from smore_bids.version import __version__
@@ -19,7 +20,7 @@ _ERRORS = {
     errors.UsageError: "A flag or a setting is wrong",
     errors.BadDataError: "An input file cannot be used",
     errors.MissingInputError: "An input file is missing",
-    errors.OutputError: "The output cannot be written",
+    errors.OutputError: "An output cannot be written, or is out of date or edited and was left alone",
 }
 _EXECUTION_SPEC_IDS = {
     "bids_dir": "InputDataset",
@@ -32,7 +33,7 @@ _EXECUTION_SPEC_IDS = {
 }
 
 
-def descriptor() -> dict[str, Any]:
+def descriptor() -> dict[str, Json]:
     parser = build_parser()
     # Positionals first: a list of labels would swallow them.
     actions = sorted(parser._actions, key=lambda action: bool(action.option_strings))
@@ -47,7 +48,7 @@ def descriptor() -> dict[str, Any]:
         "author": "The smore-bids developers",
         "tool-version": __version__,
         "schema-version": "0.5",
-        "command-line": " ".join([parser.prog, *(entry["value-key"] for entry in inputs)]),
+        "command-line": " ".join([parser.prog, *(str(entry["value-key"]) for entry in inputs)]),
         "container-image": {
             "type": "docker",
             "image": f"smore-bids:{__version__}",
@@ -77,10 +78,10 @@ def _has_negation(action: argparse.Action) -> bool:
     return isinstance(action, argparse.BooleanOptionalAction)
 
 
-def _inputs(action: argparse.Action) -> list[dict[str, Any]]:
+def _inputs(action: argparse.Action) -> list[dict[str, Json]]:
     """No defaults are given: Boutiques would pass them as flags, which win over --config."""
     name = action.dest
-    details: dict[str, Any] = {"description": action.help, **_type(action)}
+    details: dict[str, Json] = {"description": action.help, **_type(action)}
     if flag := next((flag for flag in action.option_strings if flag.startswith("--")), None):
         details |= {"optional": True, "command-line-flag": flag}
     variants = {name: details}
@@ -98,7 +99,7 @@ def _inputs(action: argparse.Action) -> list[dict[str, Any]]:
     ]
 
 
-def _type(action: argparse.Action) -> dict[str, Any]:
+def _type(action: argparse.Action) -> dict[str, Json]:
     if action.nargs == 0:
         return {"type": "Flag"}
     setting = SETTINGS.get(action.dest)

@@ -4,46 +4,14 @@ import difflib
 import math
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from smore_bids._support import validators
 from smore_bids.errors import UsageError
+from smore_bids.presets import FROM_SCRATCH, PRESETS, MethodTraits, Preset
 
-
-@dataclass(frozen=True)
-class Preset:
-    """What a preset decides. Each field but `method` is also a setting, which overrides it."""
-
-    method: str
-    steps: int = 0
-    batch_size: int = 0
-    patch_size: int = 0
-    learning_rate: float = 0.0
-    training_rotations: tuple[float, ...] = ()
-    inference_rotations: tuple[float, ...] = ()
-    fba_exponent: float = 0.0
-
-
-_SIX = (0.0, 30.0, 60.0, 90.0, 120.0, 150.0)
-_TWELVE = tuple(15.0 * n for n in range(12))
-_QUARTERS = (0.0, 90.0, 180.0, 270.0)
-
-PRESETS = {
-    "fast": Preset("cascade", 4, 4, 16, 2e-4, _TWELVE, _QUARTERS[:1]),
-    "standard": Preset("cascade", 160, 4, 24, 3e-4, _TWELVE, _QUARTERS),
-    "best": Preset("cascade", 270, 8, 24, 3e-4, _TWELVE, _QUARTERS * 4),
-    "paper": Preset("paper", 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
-    "edsr": Preset("edsr", 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
-    "bspline": Preset("bspline"),
-}
-
-_FROM_SCRATCH: dict[str, dict[str, Any]] = {
-    "fast": {"steps": 150, "batch_size": 16, "patch_size": 32, "learning_rate": 3e-3},
-    "standard": {"steps": 1000, "batch_size": 24, "patch_size": 32, "learning_rate": 3e-3},
-    "best": {"steps": 2000, "batch_size": 24, "patch_size": 32, "learning_rate": 3e-3},
-    "paper": {"steps": 1500, "learning_rate": 2e-3},
-    "edsr": {"steps": 1500, "learning_rate": 2e-3},
-}
+if TYPE_CHECKING:
+    from pydantic import JsonValue
 
 _POSITIVE = validators.number(1e-4, 1e4)
 
@@ -133,17 +101,18 @@ class Settings:
 
     def _check_combinations(self) -> None:
         recipe = self.recipe
-        cascade = recipe.method == "cascade"
         conflicts = {
             "give output_resolution or reference, not both": self.output_resolution and self.reference,
             "slice_profile_file replaces slice_thickness and slice_profile": self.slice_profile_file
             and (self.slice_thickness or self.slice_profile != "auto"),
             "give weights or from_scratch, not both": self.weights and self.from_scratch,
             "from_scratch needs a learned preset and at least one step": self.from_scratch
-            and (recipe.method == "bspline" or not recipe.steps),
-            f"inference_rotations must be multiples of 90 with preset {self.preset}": cascade
+            and not (self.method.networks and recipe.steps),
+            f"inference_rotations must be multiples of 90 with preset {self.preset}": not self.method.fuses
             and any(angle % 90 for angle in recipe.inference_rotations),
-            "fba_exponent applies to the presets paper and edsr": cascade and recipe.fba_exponent,
+            "fba_exponent applies to the presets paper and edsr": recipe.fba_exponent
+            and self.method.networks
+            and not self.method.fuses,
         }
         for message, present in conflicts.items():
             if present:
@@ -152,27 +121,22 @@ class Settings:
     @property
     def recipe(self) -> Preset:
         """The preset, with what these settings override."""
-        changes = _FROM_SCRATCH.get(self.preset, {}) if self.from_scratch else {}
-        given = {f.name: value for f in fields(Preset) if (value := getattr(self, f.name, None)) is not None}
-        return replace(PRESETS[self.preset], **(changes | given))
+        given = {
+            f.name: value for f in fields(Preset)[1:] if (value := getattr(self, f.name, None)) is not None
+        }
+        return replace((FROM_SCRATCH if self.from_scratch else PRESETS)[self.preset], **given)
 
     @property
-    def networks(self) -> dict[str, str]:
-        """The name in the weights files of each network that is fine-tuned, by its role."""
-        return {
-            "cascade": {"SAA": "saa", "SSR": "ssr"},
-            "paper": {"SAA": "paper_saa", "SSR": "paper_ssr"},
-            "edsr": {"SSR": "edsr"},
-            "bspline": {},
-        }[self.recipe.method]
+    def method(self) -> MethodTraits:
+        return PRESETS[self.preset].method
 
     @property
     def estimates_profile(self) -> bool:
-        """The paper's methods assume their own profile, and the estimator is a pre-trained network."""
+        """Whether the slice profile is read from the scan, which takes a pre-trained network."""
         automatic = self.slice_profile == "auto" and not self.slice_profile_file
-        return automatic and self.recipe.method == "cascade" and not self.from_scratch
+        return automatic and self.method.models_acquisition and not self.from_scratch
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, "JsonValue"]:
         """Every setting as it takes effect. A file is given by its name alone, which reveals no folder."""
 
         def plain(value: Any) -> Any:
@@ -180,7 +144,7 @@ class Settings:
                 return value.name
             return list(value) if isinstance(value, tuple) else "inf" if value == math.inf else value
 
-        recipe = self.recipe if self.networks else None
+        recipe = self.recipe if self.method.networks else None
         return {f.name: plain(getattr(recipe, f.name, getattr(self, f.name))) for f in fields(self)}
 
 

@@ -5,11 +5,12 @@ import hashlib
 import json
 import os
 import secrets
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
+from smore_bids._support.json_value import Json
 from smore_bids.errors import BadDataError, MissingInputError, OutputError, one_line
 
 MAX_TEXT_BYTES = 16_000_000
@@ -112,6 +113,17 @@ def require_writable(folder: Path) -> None:
         ) from None
 
 
+def require_free(targets: Sequence[Path], inputs: Iterable[Path], overwrite: bool) -> None:
+    """Refuse to replace an input, or, without `overwrite`, any file at all."""
+    taken = {path.resolve() for path in inputs}
+    for path in targets:
+        if path.resolve() in taken:
+            raise OutputError(f"{path}: belongs to the input; choose another name for the output")
+        if os.path.lexists(path) and not overwrite:
+            raise OutputError(f"{path}: exists; pass --overwrite to replace it")
+    require_writable(targets[0].parent)
+
+
 def read_small(path: Path) -> bytes:
     require_file(path)
     if path.stat().st_size > MAX_TEXT_BYTES:
@@ -126,11 +138,11 @@ def read_text(path: Path) -> str:
         raise BadDataError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Json]:
     """A JSON object. NaN and Infinity, which some converters write, are read as null."""
 
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        result: dict[str, Any] = {}
+    def unique(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+        result: dict[str, Json] = {}
         for key, value in pairs:
             if result.setdefault(key, value) != value:
                 raise ValueError(f"{key!r} is given twice, with different values")

@@ -3,13 +3,14 @@
 import csv
 import io
 from collections.abc import Mapping, Sequence
-from typing import Any
+
+Cell = str | float | None
 
 
-def tsv(rows: Sequence[Mapping[str, Any]]) -> str:
+def tsv(rows: Sequence[Mapping[str, Cell]]) -> str:
     """A missing value is n/a, as in BIDS. Text that a spreadsheet would run as a formula gets a quote."""
 
-    def cell(value: Any) -> str:
+    def cell(value: Cell) -> str:
         if isinstance(value, str):
             text = " ".join(value.split()) or "n/a"
             return f"'{text}" if text[0] in "=+-@" else text

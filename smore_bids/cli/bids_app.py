@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from smore_bids.cli.common import Parser, run, settings_from
+from smore_bids.cli.common import Parser, matching, policy_from, run, settings_from
 from smore_bids.errors import UnknownLevelError, UsageError
 
 if TYPE_CHECKING:
-    from smore_bids.dataset.query import Selection
+    from smore_bids.dataset.planning import Request
 
 LEVELS = ("participant", "group")
 
@@ -30,19 +30,33 @@ def add_dataset_arguments(parser: Parser) -> None:
     )
 
 
-def add_multi_view(parser: Parser) -> None:
-    parser.add_argument(
+def add_results(parser: Parser) -> None:
+    """The flags that say which results to make of each session, and what to call them."""
+    add = parser.add_argument_group("which results").add_argument
+    add(
         "--multi-view",
         action="store_true",
         help="also combine each session's differently oriented stacks of one contrast",
     )
+    add(
+        "--desc",
+        type=matching("[A-Za-z0-9]+", "letters and digits"),
+        default="smore",
+        metavar="LABEL",
+        help="name results desc-LABEL, so that variants can share a folder (default: %(default)s)",
+    )
 
 
-def selection_from(arguments: argparse.Namespace) -> "Selection":
+def request_from(arguments: argparse.Namespace) -> "Request":
+    settings = settings_from(arguments)
+    from smore_bids.dataset.planning import Request
     from smore_bids.dataset.query import Selection
 
-    return Selection(
+    selection = Selection(
         arguments.participant_label, arguments.session_label, arguments.modalities, arguments.bids_filter_file
+    )
+    return Request(
+        arguments.bids_dir, arguments.output_dir, selection, settings, arguments.desc, arguments.multi_view
     )
 
 
@@ -58,13 +72,16 @@ def build_parser() -> Parser:
     )
     mode = parser.add_mutually_exclusive_group()
     for flag, help in [
-        ("--dry-run", "show what would be done, and write nothing"),
-        ("--reports-only", "rebuild the participants' HTML pages, and enhance nothing"),
+        ("--dry-run", "show what would be made, kept and replaced, and write nothing"),
+        (
+            "--reports-only",
+            "rebuild the participants' HTML pages, and enhance nothing; --overwrite redraws the pictures",
+        ),
         ("--no-reports", "write no HTML pages and no pictures"),
     ]:
         mode.add_argument(flag, action="store_true", help=help)
-    add_multi_view(parser)
-    parser.add_overwrite("redo scans whose outputs are up to date; with --reports-only, redraw the pictures")
+    add_results(parser)
+    parser.add_policy()
     parser.add_verbose()
     parser.add_version()
     parser.add_settings()
@@ -79,36 +96,24 @@ def _command(arguments: argparse.Namespace) -> int:
         )
     if arguments.analysis_level == "group" and (arguments.dry_run or arguments.no_reports):
         raise UsageError("--dry-run and --no-reports apply to the participant level only")
-    settings, root, output = settings_from(arguments), arguments.bids_dir, arguments.output_dir
+    request, policy = request_from(arguments), policy_from(arguments)
     from smore_bids.dataset.folders import require_dataset, require_output_folder
 
-    require_dataset(root)
+    require_dataset(request.root)
     if not arguments.dry_run:
-        require_output_folder(root, output)
-    from smore_bids.execution import participant
-
-    selection = selection_from(arguments)
+        require_output_folder(request.root, request.output)
     if arguments.analysis_level == "group":
-        from smore_bids.dataset.description import describe_dataset
         from smore_bids.reports.group import write_group
 
-        jobs = participant.find_jobs(root, output, selection)
-        describe_dataset(root, output)
-        write_group(output, jobs)
+        write_group(request, overwrite=arguments.overwrite)
         return 0
+    from smore_bids.execution import participant
+
     if arguments.reports_only:
-        return participant.rebuild_reports(root, output, selection, redraw=arguments.overwrite)
+        return participant.rebuild_reports(request, overwrite=arguments.overwrite)
     if arguments.dry_run:
-        return participant.dry_run(root, output, selection, settings)
-    return participant.run(
-        root,
-        output,
-        selection,
-        settings,
-        overwrite=arguments.overwrite,
-        reports=not arguments.no_reports,
-        multi_view=arguments.multi_view,
-    )
+        return participant.dry_run(request, policy)
+    return participant.run(request, policy, reports=not arguments.no_reports)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -3,6 +3,7 @@
 import argparse
 import logging
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -10,12 +11,16 @@ import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from smore_bids._support import validators
 from smore_bids.errors import OutputError, SmoreError, UsageError, one_line
 from smore_bids.settings import SETTINGS, Settings
 from smore_bids.version import __version__
+
+if TYPE_CHECKING:
+    from smore_bids.dataset.freshness import Policy
+    from smore_bids.pipeline.task import Task
 
 logger = logging.getLogger("smore_bids")
 
@@ -35,12 +40,21 @@ class Parser(argparse.ArgumentParser):
     def add_verbose(self) -> None:
         self.add_argument("-v", "--verbose", action="store_true", help="log details, and tracebacks")
 
-    def add_overwrite(self, help: str = "replace the output, even if it is up to date") -> None:
+    def add_overwrite(self, help: str = "replace the output if it exists") -> None:
         self.add_argument("--overwrite", action="store_true", help=help)
+
+    def add_policy(self) -> None:
+        self.add_argument(
+            "--update", action="store_true", help="replace results whose input, settings or version differ"
+        )
+        self.add_overwrite("redo every result, and replace even files that were edited or are not ours")
 
     def add_output(self, metavar: str, help: str) -> None:
         self.add_argument("-o", "--output", type=Path, required=True, metavar=metavar, help=help)
-        self.add_overwrite()
+
+    def add_result(self) -> None:
+        self.add_output("OUT.nii.gz", "the result; its sidecar goes beside it")
+        self.add_policy()
 
     def add_settings(self, *names: str) -> None:
         """A flag for each named setting; with no names, for all of them and for --config."""
@@ -56,6 +70,17 @@ class Parser(argparse.ArgumentParser):
                 group.add_argument(flag, action=argparse.BooleanOptionalAction, help=help)
             else:
                 group.add_argument(flag, metavar=setting.metadata["metavar"], help=help)
+
+
+def matching(pattern: str, expected: str) -> validators.Parser:
+    """An argparse type for text of one form."""
+
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.DOTALL):
+            raise argparse.ArgumentTypeError(f"must be {expected}, not {text!r}")
+        return text
+
+    return parse
 
 
 def checked(parse: validators.Parser) -> validators.Parser:
@@ -75,7 +100,22 @@ def settings_from(arguments: argparse.Namespace, **defaults: Any) -> Settings:
 
     from_file = read_config(arguments.config) if getattr(arguments, "config", None) else {}
     flags = {name: value for name in SETTINGS if (value := getattr(arguments, name, None)) is not None}
-    return Settings(**(defaults | from_file | flags))
+    return Settings(**cast(Any, defaults | from_file | flags))
+
+
+def policy_from(arguments: argparse.Namespace) -> "Policy":
+    return "overwrite" if arguments.overwrite else "update" if arguments.update else "keep"
+
+
+def run_alone(task: "Task", arguments: argparse.Namespace) -> int:
+    """Run the one task of a command that works outside a dataset."""
+    from smore_bids._support.files import require_writable
+    from smore_bids.execution.runner import run_tasks
+    from smore_bids.image.nifti import require_nifti_name
+
+    require_nifti_name(arguments.output)
+    require_writable(arguments.output.parent)
+    return run_tasks([task], policy_from(arguments))[0].exit_status
 
 
 def run(parser: Parser, argv: Sequence[str] | None) -> int:

@@ -11,7 +11,7 @@ from smore_bids.errors import UsageError, about, one_line
 from smore_bids.settings import SETTINGS, parse_setting
 
 
-def read_config(path: Path) -> dict[str, Any]:
+def read_config(path: Path) -> dict[str, object]:
     """Checked values by setting. A key may be spelled as its flag is; a path is relative to the file."""
     with about(path):
         try:
@@ -20,7 +20,7 @@ def read_config(path: Path) -> dict[str, Any]:
             raise UsageError(f"is not valid YAML: {one_line(error)}") from None
         if document is not None and not isinstance(document, yaml.MappingNode):
             raise UsageError("must hold lines of the form `setting: value`")
-        given: dict[str, Any] = {}
+        given: dict[str, object] = {}
         for key, node in document.value if document else []:
             name = str(_text(key)).strip().lstrip("-").replace("-", "_").lower()
             value = _text(node)

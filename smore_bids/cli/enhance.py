@@ -3,23 +3,22 @@
 import argparse
 from pathlib import Path
 
-from smore_bids.cli.common import Parser, settings_from
+from smore_bids.cli.common import Parser, run_alone, settings_from
 
 
 def add_arguments(parser: Parser) -> None:
     parser.add_argument("input", type=Path, metavar="IN.nii.gz", help="a thick-slice scan")
-    parser.add_output("OUT.nii.gz", "the result; its sidecar goes beside it")
+    parser.add_result()
+    parser.add_argument(
+        "--lesion-mask", type=Path, action="append", default=[], metavar="MASK", help="what N4 must leave out"
+    )
     parser.add_settings()
 
 
 def command(arguments: argparse.Namespace) -> int:
     settings = settings_from(arguments)
-    from smore_bids.dataset.job import Job
-    from smore_bids.dataset.store import require_free
-    from smore_bids.execution.runner import run_jobs
+    from smore_bids.pipeline.task import Enhance
+    from smore_bids.scan.source import Source
 
-    source, output = arguments.input, arguments.output
-    require_free(output, [source, *filter(None, [settings.reference])], arguments.overwrite)
-    job = Job(source, output, uri=source.name)
-    [outcome] = run_jobs([job], settings, overwrite=arguments.overwrite)
-    return outcome.exit_status
+    source = Source(arguments.input, lesion_masks=tuple(arguments.lesion_mask))
+    return run_alone(Enhance(source=source, settings=settings, output=arguments.output), arguments)

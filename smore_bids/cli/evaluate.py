@@ -29,6 +29,7 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="a .tsv or .json file (default: print TSV)"
     )
+    parser.add_overwrite()
 
 
 def command(arguments: argparse.Namespace) -> None:
@@ -39,14 +40,14 @@ def command(arguments: argparse.Namespace) -> None:
         raise UsageError("--trim takes an axis of 0, 1 or 2 and a count of 0 or more")
     if (arguments.mask or trim) and not arguments.reference:
         raise UsageError("--mask and --trim need --reference")
-    from smore_bids._support.files import write_bytes, write_json
+    from smore_bids._support.files import require_free, write_bytes, write_json
     from smore_bids._support.tables import tsv
     from smore_bids.evaluation.scoring import evaluate
     from smore_bids.image.nifti import sidecar_of
 
     inputs = [*arguments.images, *filter(None, [arguments.reference, arguments.mask])]
-    if output and output.resolve() in {sidecar_of(path).resolve() for path in inputs}:
-        raise UsageError(f"{output}: is an input's sidecar; choose another name")
+    if output:
+        require_free([output], map(sidecar_of, inputs), arguments.overwrite)
     rows = evaluate(arguments.images, arguments.reference, arguments.mask, (axis, trim))
     if not output:
         print(tsv(rows), end="")

@@ -11,6 +11,7 @@ NETWORKS = ("cascade", "width", "paper_saa", "paper_ssr", "edsr")
 def add_arguments(parser: Parser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="searched for NIfTI files, at any depth")
     parser.add_output("WEIGHTS", "the safetensors file to write, for --weights")
+    parser.add_overwrite()
     parser.add_argument(
         "--networks",
         nargs="+",

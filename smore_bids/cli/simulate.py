@@ -12,6 +12,7 @@ from smore_bids.settings import parse_setting
 def add_arguments(parser: Parser) -> None:
     parser.add_argument("input", type=Path, metavar="HR.nii.gz", help="the sharp volume")
     parser.add_output("LR.nii.gz", "the scan; its sidecar goes beside it")
+    parser.add_overwrite()
     parser.add_argument(
         "-k",
         "--k",
@@ -43,15 +44,15 @@ def add_arguments(parser: Parser) -> None:
 
 
 def command(arguments: argparse.Namespace) -> None:
-    from smore_bids._support.files import Staging, json_bytes
-    from smore_bids.dataset.store import require_free
+    from smore_bids._support.files import Staging, json_bytes, require_free
     from smore_bids.evaluation.simulation import simulate
     from smore_bids.image import nifti
     from smore_bids.image.geometry import Grid
     from smore_bids.image.space import Space
 
     source, output, k, axis = arguments.input, arguments.output, arguments.k, arguments.axis
-    require_free(output, [source], arguments.overwrite)
+    nifti.require_nifti_name(output)
+    require_free([output, nifti.sidecar_of(output)], [source, nifti.sidecar_of(source)], arguments.overwrite)
     with about(source):
         image = nifti.open_image(source)
         spacing = k * Grid.of(image).spacing[axis] * Space.of(image).unit_mm

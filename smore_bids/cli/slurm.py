@@ -1,60 +1,51 @@
 """Write, and with --submit submit, a SLURM job array over the participants that still need work."""
 
 import argparse
-import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from smore_bids._support import validators
-from smore_bids.cli.bids_app import add_dataset_arguments, add_multi_view, selection_from
-from smore_bids.cli.common import Parser, checked, settings_from
+from smore_bids.cli.bids_app import add_dataset_arguments, add_results, request_from
+from smore_bids.cli.common import Parser, checked, matching, policy_from
 from smore_bids.errors import MissingInputError, UsageError
 
 if TYPE_CHECKING:
     from smore_bids.execution.slurm.command import Container
-    from smore_bids.execution.slurm.scripts import Request
+    from smore_bids.execution.slurm.scripts import Resources
 
 _COUNT = checked(validators.integer(1, 10**6))
 # To the tasks, besides the settings and the selection.
-_PASSED_ON = ("overwrite", "no_reports", "multi_view", "verbose")
-
-
-def _matching(pattern: str, expected: str) -> validators.Parser:
-    def parse(text: str) -> str:
-        if not re.fullmatch(pattern, text, re.DOTALL):
-            raise argparse.ArgumentTypeError(f"must be {expected}, not {text!r}")
-        return text
-
-    return parse
+_PASSED_ON = ("update", "overwrite", "no_reports", "verbose")
 
 
 def add_arguments(parser: Parser) -> None:
     add_dataset_arguments(parser)
     parser.add_argument("--submit", action="store_true", help="submit the jobs as well as writing them")
-    parser.add_overwrite("redo scans whose outputs are up to date")
+    parser.add_policy()
     parser.add_argument("--no-reports", action="store_true", help="write no page for each participant")
-    add_multi_view(parser)
+    add_results(parser)
     add = parser.add_argument_group("SLURM").add_argument
     add("--partition", metavar="NAME", help="(default: the cluster's)")
     add("--group-partition", metavar="NAME", help="for the group job, which has no GPU (default: the same)")
     add(
         "--time",
-        type=_matching(r"(\d+-)?\d+(:\d+){0,2}", "minutes, H:MM:SS or D-H:MM:SS"),
+        type=matching(r"(\d+-)?\d+(:\d+){0,2}", "minutes, H:MM:SS or D-H:MM:SS"),
         default="2:00:00",
         metavar="H:MM:SS",
         help="limit of each task (default: %(default)s)",
     )
     add(
         "--gpus",
-        type=_matching(r"0|([\w.-]+:)?[1-9]\d*", "a number, or TYPE:NUMBER"),
+        type=matching(r"0|([\w.-]+:)?[1-9]\d*", "a number, or TYPE:NUMBER"),
         metavar="[TYPE:]N",
         help="for each task, which uses one (default: 1, or 0 with --device cpu)",
     )
     add("--cpus", type=_COUNT, default=4, metavar="N", help="for each task (default: %(default)s)")
     add(
         "--memory",
-        type=_matching(r"(?i)\d+[KMGT]?B?", "a size such as 16G"),
+        type=matching(r"(?i)\d+[KMGT]?B?", "a size such as 16G"),
         default="16G",
         metavar="SIZE",
         help="for each task (default: %(default)s)",
@@ -63,7 +54,7 @@ def add_arguments(parser: Parser) -> None:
     add("--max-running", type=_COUNT, metavar="N", help="tasks that run at once (default: no limit)")
     add(
         "--sbatch",
-        type=_matching(r"[a-z][a-z-]+(=.*)?", "a long option of sbatch without its dashes, as account=lab"),
+        type=matching(r"[a-z][a-z-]+(=.*)?", "a long option of sbatch without its dashes, as account=lab"),
         action="append",
         default=[],
         metavar="OPTION=VALUE",
@@ -77,11 +68,11 @@ def add_arguments(parser: Parser) -> None:
     parser.add_settings()
 
 
-def _request(arguments: argparse.Namespace, device: str) -> "Request":
-    from smore_bids.execution.slurm.scripts import Request
+def _resources(arguments: argparse.Namespace, device: str) -> "Resources":
+    from smore_bids.execution.slurm.scripts import Resources
 
     gpus = arguments.gpus or ("0" if device == "cpu" else "1")
-    return Request(
+    return Resources(
         time=arguments.time,
         memory=arguments.memory,
         cpus=arguments.cpus,
@@ -106,40 +97,38 @@ def _container(arguments: argparse.Namespace) -> "Container | None":
     return Container(arguments.image, arguments.runtime or "apptainer", tuple(arguments.bind))
 
 
-def command(arguments: argparse.Namespace) -> None:
+def command(arguments: argparse.Namespace) -> int:
     from smore_bids.dataset.description import describe_dataset
     from smore_bids.dataset.folders import require_dataset, require_output_folder
-    from smore_bids.execution.participant import find_jobs
+    from smore_bids.execution.runner import exit_status
     from smore_bids.execution.slurm.command import Command
     from smore_bids.execution.slurm.pending import pending_participants
     from smore_bids.execution.slurm.scripts import write_scripts
     from smore_bids.execution.slurm.submit import submit
 
-    settings, selection = settings_from(arguments), selection_from(arguments)
-    request, container = _request(arguments, settings.device), _container(arguments)
-    root, output = arguments.bids_dir.resolve(), arguments.output_dir.resolve()
-    if "\\" in str(output):
-        raise UsageError(f"{output}: SLURM cannot write logs under a path with a backslash; rename it")
-    job = Command(root, output, selection, settings, container)
+    request = request_from(arguments)
+    request = replace(request, root=request.root.resolve(), output=request.output.resolve())
+    resources, job = _resources(arguments, request.settings.device), Command(request, _container(arguments))
+    if "\\" in str(request.output):
+        raise UsageError(
+            f"{request.output}: SLURM cannot write logs under a path with a backslash; rename it"
+        )
     flags = [f"--{name.replace('_', '-')}" for name in _PASSED_ON if getattr(arguments, name)]
-    if settings.threads is None:
-        flags.append(f"--threads={request.cpus}")  # not every cluster hides the node's other cores
-    if request.gpus and settings.device == "auto":
+    if request.settings.threads is None:
+        flags.append(f"--threads={resources.cpus}")  # not every cluster hides the node's other cores
+    if resources.gpus and request.settings.device == "auto":
         flags.append("--device=cuda")  # a task that cannot see its GPU should fail, not crawl
-    commands = job.shell("participant", *flags, gpu=bool(request.gpus)), job.shell("group")
+    commands = job.shell("participant", *flags, gpu=bool(resources.gpus)), job.shell("group")
 
-    require_dataset(root)
-    require_output_folder(root, output)
-    jobs = find_jobs(root, output, selection)
-    describe_dataset(root, output)
-    participants = pending_participants(
-        jobs,
-        output,
-        settings,
-        overwrite=arguments.overwrite,
-        reports=not arguments.no_reports,
-        multi_view=arguments.multi_view,
+    require_dataset(request.root)
+    require_output_folder(request.root, request.output)
+    describe_dataset(request.root, request.output)
+    participants, left_alone = pending_participants(
+        request, policy_from(arguments), reports=not arguments.no_reports
     )
-    script = write_scripts(output, participants, request, *commands)
+    script = write_scripts(request.output, participants, resources, *commands)
     print(f"Participants that need work: {len(participants)}\nScripts and logs: {script.parent}")
+    if left_alone:
+        print(f"Results that are out of date or edited, and are left alone: {len(left_alone)}")
     print(submit(script) if arguments.submit else f"To submit: bash {shlex.quote(str(script))}")
+    return exit_status(left_alone)

@@ -32,8 +32,9 @@ def read_filters(path: Path) -> Callable[[Path], bool]:
 
 def _queries(path: Path, entities: set[str]) -> list[Query]:
     content, queries = read_json(path), []
-    named = bool(content) and all(isinstance(value, dict) for value in content.values())
-    for name, query in content.items() if named else [("", content)]:
+    parts = {name: query for name, query in content.items() if isinstance(query, dict)}
+    named = 0 < len(parts) == len(content)
+    for name, query in (parts if named else {"": content}).items():
         implied: Query = {"suffix": [name.lower()]} if name.lower() in _NAMED_QUERIES else {}
         if named and not implied and "suffix" not in query and "datatype" not in query:
             raise UsageError(f"{path}: the query {name!r} is not named after a suffix, so it must give one")

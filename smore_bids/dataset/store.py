@@ -1,106 +1,127 @@
-"""A scan's output files: written together, and recognised again on a rerun."""
+"""A result's files: written together, and recognised again as ours and unedited."""
 
 import hashlib
-import json
 import time
-from collections.abc import Mapping
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from random import SystemRandom
-from typing import Any
 
-from smore_bids._support.files import Staging, json_bytes, read_json, require_writable, sha256, writing
+import nibabel as nib
+import numpy as np
+from nibabel.arrayproxy import ArrayProxy
+from pydantic import ValidationError
+
+from smore_bids._support.files import Staging, json_bytes, read_json, sha256, writing
+from smore_bids.dataset.naming import companion_path
 from smore_bids.errors import OutputError, SmoreError
 from smore_bids.image import nifti
-from smore_bids.pipeline.finish import Result
-from smore_bids.pipeline.provenance import file_hashes
-from smore_bids.scan.metadata import Metadata
+from smore_bids.pipeline.origin import digest_of
+from smore_bids.pipeline.provenance import Origin, Provenance
+from smore_bids.pipeline.result import Result
+from smore_bids.scan.metadata import CARRIED
 from smore_bids.settings import Settings
-from smore_bids.version import __version__
 
-# The first two only say where the work runs, and the rest count by their files' hashes.
-_NOT_IN_FINGERPRINT = {"device", "threads", "save_checkpoints", "weights", "reference", "slice_profile_file"}
 _ATTEMPTS = 30
 
 
-def fingerprint(inputs: list[tuple[str, Metadata]], settings: Settings) -> str:
-    """A hash of all that decides a result: each input's hash and sidecars, settings, weights and version."""
-    sidecars = [(digest, metadata.own, metadata.inherited) for digest, metadata in inputs]
-    chosen = {name: value for name, value in settings.as_json().items() if name not in _NOT_IN_FINGERPRINT}
-    record = json.dumps([sidecars, chosen, file_hashes(settings), __version__], sort_keys=True)
-    return hashlib.sha256(record.encode()).hexdigest()
+@dataclass(frozen=True)
+class Stored:
+    """A sidecar of ours, as it was read. `edited` says that someone has changed its content since."""
+
+    record: Provenance
+    edited: bool
+
+    @property
+    def companions(self) -> dict[str, str]:
+        """The SHA-256 of each file that may lie beside the image, by the ending of its name."""
+        tuned = {
+            f"{role}.safetensors": hashes.fine_tuned or "" for role, hashes in self.record.checkpoints.items()
+        }
+        return tuned | self.record.companion_sha256
 
 
-def checkpoint_path(output: Path, role: str) -> Path:
-    return output.with_name(f"{nifti.stem(output)}_{role}.safetensors")
-
-
-def field_path(output: Path) -> Path:
-    return output.with_name(f"{nifti.stem(output)}_biasfield.nii.gz")
-
-
-def finished_sidecar(output: Path) -> dict[str, Any] | None:
-    """The sidecar of an output of ours. It is written last, so with it the image is whole."""
+def read_stored(output: Path) -> Stored | None:
+    """None if there is no sidecar, or it is not one of ours. A field of the wrong type is left out."""
     try:
-        sidecar = read_json(nifti.sidecar_of(output))
+        content = read_json(nifti.sidecar_of(output))
     except SmoreError:
         return None
-    return sidecar if "Fingerprint" in sidecar and output.is_file() else None
+    if "Fingerprint" not in content:
+        return None
+    try:
+        record = Provenance.model_validate(content)
+    except ValidationError as error:
+        spoilt = {fault["loc"][0] for fault in error.errors()}
+        return Stored(Provenance.model_validate({k: v for k, v in content.items() if k not in spoilt}), True)
+    if seal := content.pop("SidecarSHA256", None):
+        return Stored(record, seal != digest_of(content))
+    return Stored(record, not (record.model_extra or {}).keys() <= {*CARRIED})
 
 
-def is_up_to_date(output: Path, expected: str, settings: Settings) -> bool:
-    sidecar = finished_sidecar(output)
-    if not sidecar or sidecar["Fingerprint"] != expected:
-        return False
-    files = {output: sidecar["OutputSHA256"]}
-    if settings.save_checkpoints:
-        files |= {
-            checkpoint_path(output, role): hashes["FineTuned"]
-            for role, hashes in sidecar["Checkpoints"].items()
-        }
-    return all(path.is_file() and sha256(path) == digest for path, digest in files.items())
+def is_unfinished_image(output: Path) -> bool:
+    """Whether a kill parted an image of ours from its sidecar. Its header then holds its own hash."""
+    with suppress(SmoreError, OSError, EOFError):
+        if isinstance(image := nifti.open_image(output), nib.Nifti1Image):
+            mark = image.header["descrip"].item()
+            return mark.startswith(b"smore-bids") and mark == _mark(image)
+    return False
 
 
-def require_free(output: Path, sources: list[Path], overwrite: bool) -> None:
-    """Outside a derivative dataset, replace neither an input nor, unasked, a file that is not ours."""
-    nifti.require_nifti_name(output)
-    targets = [output, nifti.sidecar_of(output)]
-    inputs = {path.resolve() for source in sources for path in (source, nifti.sidecar_of(source))}
-    if clash := next((path for path in targets if path.resolve() in inputs), None):
-        raise OutputError(f"{clash}: belongs to the input; choose another name for the output")
-    if not overwrite and not finished_sidecar(output) and (taken := next(filter(Path.exists, targets), None)):
-        raise OutputError(
-            f"{taken}: exists and is not a finished output of ours; pass --overwrite to replace it"
-        )
-    require_writable(output.parent)
+def _mark(image: nib.Nifti1Image) -> bytes:
+    """A hash of the numbers that the file holds, before any scaling."""
+    counts = image.dataobj.get_unscaled() if isinstance(image.dataobj, ArrayProxy) else image.dataobj
+    return (
+        b"smore-bids " + hashlib.sha256(np.ascontiguousarray(np.asarray(counts).T).data).hexdigest().encode()
+    )
 
 
-def save(result: Result, output: Path, identity: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
-    """Write the image, any checkpoints and the sidecar, which is returned. `identity` goes into it.
+def save(
+    result: Result, output: Path, origin: Origin, settings: Settings, may_write: Callable[[], object]
+) -> Provenance:
+    """Write the image, its companions and its sidecar, which is returned. `may_write` can still refuse.
 
     All is written under hidden names first, so a full disk leaves an earlier result as it was. The
     old sidecar goes before the new image comes, so that no moment shows a pair that does not match.
     A job that another overtakes on the same output writes again, so the last to finish wins whole.
     """
-    sidecar = nifti.sidecar_of(output)
-    kept = result.checkpoints if settings.save_checkpoints else {}
-    checkpoints = {role: checkpoint_path(output, role) for role in ("SAA", "SSR", *kept)}
+    sidecar, image = nifti.sidecar_of(output), nifti.as_written(result.image)
+    image.header["descrip"] = _mark(image)
     for attempt in range(_ATTEMPTS):
         staging = Staging()
         try:
             with writing(output), staging:
-                written = staging.add(output, nifti.image_writer(result.image, output))
-                for role, checkpoint in kept.items():
-                    staging.add(checkpoints[role], checkpoint)
-                if result.bias_field:
-                    staging.add(field_path(output), nifti.image_writer(result.bias_field, field_path(output)))
-                content = {**result.provenance, **identity, "OutputSHA256": sha256(written)}
-                staging.add(sidecar, json_bytes(content))
-                staging.evict_rivals([output, sidecar, field_path(output), *checkpoints.values()])
-                for stale in [sidecar, *(checkpoints[role] for role in checkpoints.keys() - kept)]:
-                    stale.unlink(missing_ok=True)
-            return content
+                digest, companions = sha256(staging.add(output, nifti.image_writer(image, output))), {}
+                for ending, content in result.companions(settings).items():
+                    path = companion_path(output, ending)
+                    written = staging.add(
+                        path, content if isinstance(content, bytes) else nifti.image_writer(content, path)
+                    )
+                    companions[ending] = sha256(written)
+                record = result.record.updated(
+                    origin, Provenance(output_sha256=digest, companion_sha256=companions)
+                )
+                record = record.updated(Provenance(sidecar_sha256=digest_of(record.as_json())))
+                staging.add(sidecar, json_bytes(record.as_json()))
+                staging.evict_rivals(
+                    [output, sidecar, *(companion_path(output, ending) for ending in companions)]
+                )
+                may_write()
+                _remove_result(output)
+            return record
         except SmoreError:
             if not staging.overtaken:
                 raise
         time.sleep(SystemRandom().uniform(0, 0.1 * attempt))  # two jobs in step would evict each other again
     raise OutputError(f"{output}: cannot be written: other jobs keep writing it")
+
+
+def _remove_result(output: Path) -> None:
+    """Remove the sidecar, and the unedited companions that would not fit a new image. Checkpoints stay."""
+    stored = read_stored(output)
+    nifti.sidecar_of(output).unlink(missing_ok=True)
+    for ending, digest in stored.record.companion_sha256.items() if stored else ():
+        path = companion_path(output, Path(ending).name)
+        if path.suffix != ".safetensors" and path.is_file() and sha256(path) == digest:
+            path.unlink()

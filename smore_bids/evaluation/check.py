@@ -14,7 +14,7 @@ from smore_bids.evaluation.demo import demo_case
 from smore_bids.image.intensity import IntensityScale
 from smore_bids.networks.device import choose_device, device_name, fast_dtype
 from smore_bids.networks.gpu_diagnosis import driver_gpus
-from smore_bids.pipeline.provenance import software_versions
+from smore_bids.pipeline.origin import software_versions
 from smore_bids.settings import Settings
 
 _STEPS = 12

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from smore_bids._support.files import read_json, require_writable, write_json
+from smore_bids._support.files import read_json, require_free, write_json
 from smore_bids.dataset.folders import require_output_folder
-from smore_bids.dataset.query import Selection
+from smore_bids.dataset.planning import Request
 from smore_bids.errors import OutputError
 from smore_bids.evaluation.cases import Case
 from smore_bids.evaluation.figures import picture_grid, save_figure
@@ -27,7 +27,7 @@ def run_demo(folder: Path, settings: Settings) -> int:
     description = root / "dataset_description.json"
     if root.exists() and not (description.exists() and read_json(description).get("Name") == _NAME):
         raise OutputError(f"{root}: exists and is not the demo's; choose another folder")
-    require_writable(folder)
+    require_free([folder / "truth.nii.gz", folder / "comparison.png"], [], overwrite=root.exists())
     write_json(description, {"Name": _NAME, "BIDSVersion": "1.10.1", "DatasetType": "raw"})
     case = demo_case()
     simulation, scan = case.simulation, root / "sub-01/anat/sub-01_T2w.nii.gz"
@@ -35,7 +35,7 @@ def run_demo(folder: Path, settings: Settings) -> int:
     write_json(nifti.sidecar_of(scan), simulation.sidecar)
     nifti.write_image(simulation.truth, folder / "truth.nii.gz")
     require_output_folder(root, output)
-    if status := participant.run(root, output, Selection(), settings):
+    if status := participant.run(Request(root, output, settings=settings), "update"):
         return status
     result, _ = read_volume(output / "sub-01/anat/sub-01_desc-smore_T2w.nii.gz")
     panels = {

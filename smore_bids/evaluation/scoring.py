@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
+from smore_bids._support.tables import Cell
 from smore_bids.errors import BadDataError, about
 from smore_bids.evaluation.fidelity import object_mask, psnr, ssim, within_ends
 from smore_bids.evaluation.sharpness import volume_s3
@@ -44,7 +44,7 @@ def scores(
 
 def evaluate(
     paths: Sequence[Path], reference: Path | None, mask: Path | None = None, trim: tuple[int, int] = (0, 0)
-) -> list[dict[str, Any]]:
+) -> list[dict[str, Cell]]:
     """A row for each image. It is compared on the reference's grid, wherever it covers that.
 
     `trim` is an axis and how many samples to leave out at each end of what the image covers of it.
@@ -56,7 +56,8 @@ def evaluate(
     if mask:
         labels, labels_grid = read_volume(mask)
         region = resample_nearest(labels > 0, labels_grid, grid)
-    wanted, rows = object_mask(first) if reference and region is None else region, []
+    wanted = object_mask(first) if reference and region is None else region
+    rows: list[dict[str, Cell]] = []
     for path in paths:
         voxels, own = read_volume(path)
         truth = inside = None

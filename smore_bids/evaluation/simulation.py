@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import nibabel as nib
 import numpy as np
 import torch
 from nibabel.spatialimages import SpatialImage
 
+from smore_bids._support.json_value import Json
 from smore_bids.errors import BadDataError
 from smore_bids.image import nifti
 from smore_bids.image.geometry import Grid
@@ -31,7 +31,7 @@ class Simulation:
     """`truth` is the part of the sharp volume that the slices cover."""
 
     scan: nib.Nifti1Image
-    sidecar: dict[str, Any]
+    sidecar: dict[str, Json]
     truth: nib.Nifti1Image
     acquisition: SliceSelection
     axis: int
@@ -78,7 +78,7 @@ def simulate(
     placement, space = np.eye(4), Space.of(image)
     placement[axis, [axis, 3]] = k, (acquisition.samples - 1 - k * (count - 1)) / 2
     spacing = float(k * grid.spacing[axis] * space.unit_mm)
-    sidecar = {
+    sidecar: dict[str, Json] = {
         "MRAcquisitionType": "3D" if profile == "truncation" else "2D",
         "SliceThickness": round(width * spacing, 6),
         "SpacingBetweenSlices": round(spacing, 6),

@@ -1,101 +1,128 @@
-"""The participant level: every selected scan of a dataset."""
+"""The participant level: every task that a request plans for a dataset."""
 
 import logging
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import replace
-from pathlib import Path
 
-from smore_bids.dataset.description import describe_dataset, job_for
-from smore_bids.dataset.job import Job, Outcome
-from smore_bids.dataset.query import Selection, find_sources
+from smore_bids.dataset.description import describe_dataset
+from smore_bids.dataset.entries import read_entries
+from smore_bids.dataset.freshness import Outcome, Policy, decide
+from smore_bids.dataset.naming import participant_of
+from smore_bids.dataset.notes import record_note
+from smore_bids.dataset.planning import Request, plan_tasks
+from smore_bids.dataset.query import find_sources
 from smore_bids.errors import SmoreError
-from smore_bids.execution import steps
-from smore_bids.execution.runner import run_jobs
-from smore_bids.pipeline.provenance import file_hashes
+from smore_bids.execution.runner import exit_status, run_tasks
+from smore_bids.pipeline.origin import file_hashes
+from smore_bids.pipeline.result import Result
+from smore_bids.pipeline.task import Combine, Enhance, Task
+from smore_bids.reports.figures import save_pictures
 from smore_bids.reports.participant_page import write_page
-from smore_bids.settings import Settings
 
 logger = logging.getLogger(__name__)
 
 
-def find_jobs(root: Path, output: Path, selection: Selection) -> list[Job]:
-    return [job_for(output, source) for source in find_sources(root, selection)]
+def run(request: Request, policy: Policy = "keep", *, reports: bool = True) -> int:
+    tasks, output = plan_tasks(request), request.output
+    describe_dataset(request.root, output)
+    last = {participant(request, task): task for task in tasks}
 
+    def report(outcome: Outcome, result: Result | None) -> None:
+        task, whose = outcome.task, participant(request, outcome.task)
+        try:
+            record_note(output, outcome)
+        except SmoreError as error:
+            logger.error("%s", error)
+        if reports and result:
+            save_pictures(output, task, result)
+        if reports and task is last[whose]:
+            write_page(request.root, output, whose, overwrite=policy == "overwrite")
 
-def exit_status(outcomes: Iterable[Outcome]) -> int:
-    """0 if nothing failed; else the failures' common status, or 1 if they differ."""
-    statuses = {outcome.exit_status for outcome in outcomes} - {0}
-    return statuses.pop() if len(statuses) == 1 else int(bool(statuses))
-
-
-def run(
-    root: Path,
-    output: Path,
-    selection: Selection,
-    settings: Settings,
-    *,
-    overwrite: bool = False,
-    reports: bool = True,
-    multi_view: bool = False,
-) -> int:
-    jobs = find_jobs(root, output, selection)
-    describe_dataset(root, output)
-    pages = _pages(root, output, selection, jobs) if reports else {}
-    jobs = jobs if reports else [replace(job, figures=None) for job in jobs]
-    last = {job.participant: job for job in jobs}
-
-    def report(outcome: Outcome) -> None:
-        if reports and outcome.job == last[outcome.job.participant]:
-            write_page(output, pages[outcome.job.participant])
-
-    outcomes = list(run_jobs(jobs, settings, overwrite=overwrite, afterwards=report))
-    if multi_view:
-        from smore_bids.execution.combine import (
-            combine_groups,  # it loads torch, which the group level spares
-        )
-
-        for outcome in combine_groups(tuple(outcomes), settings, overwrite=overwrite):
-            outcomes.append(outcome)
-            if reports:
-                write_page(output, pages[outcome.job.participant])
+    outcomes = run_tasks(tasks, policy, report)
+    for advice in _remarks(request, tasks):
+        logger.warning("%s", advice)
     counts = Counter(outcome.state for outcome in outcomes)
     logger.info("%s", ", ".join(f"{count} {state}" for state, count in counts.items()))
     return exit_status(outcomes)
 
 
-def rebuild_reports(root: Path, output: Path, selection: Selection, *, redraw: bool = False) -> int:
+def participant(request: Request, task: Task) -> str:
+    return participant_of(request.root, task.inputs[0].path)
+
+
+def rebuild_reports(request: Request, *, overwrite: bool) -> int:
     """Write the selected participants' pages from what is on disk. Returns 1 if one is not whole."""
-    pages = _pages(root, output, selection, find_jobs(root, output, selection))
-    describe_dataset(root, output)
-    whole = [write_page(output, jobs, redraw=redraw) for jobs in pages.values()]
+    sources = find_sources(request.root, request.selection)
+    describe_dataset(request.root, request.output)
+    participants = dict.fromkeys(participant_of(request.root, source.path) for source in sources)
+    whole = [
+        write_page(request.root, request.output, name, overwrite=overwrite, redraw=overwrite)
+        for name in participants
+    ]
     return int(not all(whole))
 
 
-def _pages(root: Path, output: Path, selection: Selection, jobs: list[Job]) -> dict[str, list[Job]]:
-    """Every image of each participant of `jobs`: a run on one session must not drop the others' pictures."""
-    pages: dict[str, list[Job]] = {job.participant: [] for job in jobs}
-    narrowed = selection.sessions or selection.modalities or selection.filter_file
-    for job in find_jobs(root, output, Selection(list(pages))) if narrowed else jobs:
-        pages[job.participant].append(job)
-    return pages
+def dry_run(request: Request, policy: Policy) -> int:
+    """Print what a run would make, keep and replace."""
+    file_hashes(request.settings)
+    tasks, outcomes = plan_tasks(request), []
+    for task in tasks:
+        outcome = decide(task, policy)
+        if outcome.needs_work and isinstance(task, Enhance):
+            try:
+                task.source.read_stacks(task.plan.geometry.axis)
+            except SmoreError as error:
+                outcome = Outcome.of_error(task, error)
+        outcomes.append(outcome)
+        named = task.subject.relative_to(request.output if task.subject == task.output else request.root)
+        print(f"{named}: {_forecast(outcome)}")
+    for remark in _remarks(request, tasks):
+        print(remark)
+    work, scans = (
+        [o.task for o in outcomes if o.needs_work],
+        [o for o in outcomes if isinstance(o.task, Enhance)],
+    )
+    print(f"{sum(outcome.needs_work for outcome in scans)} of {len(scans)} scans to enhance")
+    print(
+        "Results: "
+        + ", ".join(f"{count} {state}" for state, count in Counter(o.state for o in outcomes).items())
+    )
+    print(
+        f"Total output size: {sum(task.plan.output_bytes for task in work) / 1e6:,.1f} MB before compression"
+    )
+    return exit_status(outcomes)
 
 
-def dry_run(root: Path, output: Path, selection: Selection, settings: Settings) -> int:
-    """Print each scan's plan from its header, or why it has none."""
-    sizes, others = [], []
-    file_hashes(settings)
-    for job in find_jobs(root, output, selection):
-        try:
-            plan = steps.plan_job(job, settings)
-            job.input.read_stacks(plan.geometry.axis)
-        except SmoreError as error:
-            others.append(steps.outcome_of(job, error))
-            line = f"{others[-1].state}: {others[-1].message}"
-        else:
-            sizes.append(plan.output_bytes)
-            line = " ".join([plan.describe(), *plan.warnings])
-        print(f"{job.source.relative_to(root)}: {line}")
-    print(f"{len(sizes)} of {len(sizes) + len(others)} scans to enhance")
-    print(f"Total output size: {sum(sizes) / 1e6:,.1f} MB before compression")
-    return exit_status(others)
+def _forecast(outcome: Outcome) -> str:
+    task = outcome.task
+    assert task.output is not None
+    if outcome.state == "up to date":
+        return f"up to date; would keep {task.output.name}"
+    if not outcome.needs_work:
+        return f"{outcome.state}: {outcome.message}"
+    action = f"would {outcome.state.removeprefix('to ')} {task.output.name}"
+    return " ".join(
+        [
+            f"{task.describe()}; {action}{f', as {outcome.message}' if outcome.message else ''}.",
+            *task.plan.warnings,
+        ]
+    )
+
+
+def _remarks(request: Request, tasks: list[Task]) -> list[str]:
+    """What the user should know of the run as a whole."""
+    remarks = []
+    if request.multi_view and not any(isinstance(task, Combine) for task in tasks):
+        remarks.append("No session has differently oriented stacks of one contrast, so none are combined")
+    chosen = request.selection.participants
+    names = (
+        {participant(request, task) for task in tasks}
+        if chosen
+        else {p.name for p in request.output.glob("sub-*/")}
+    )
+    for name in sorted(names):
+        remarks += [
+            f"{entry.output.relative_to(request.output)}: its source is gone ({entry.reason}); it is kept"
+            for entry in read_entries(request.root, request.output, name, [])
+            if entry.state == "source gone"
+        ]
+    return remarks

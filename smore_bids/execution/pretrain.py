@@ -1,28 +1,29 @@
 """`smore pretrain`: from a folder of isotropic scans to a weights file."""
 
-import json
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
+from pydantic import ConfigDict, ValidationError, field_validator
 from tqdm import tqdm
 
 from smore_bids import weights
-from smore_bids._support.files import require_writable, sha256, write_bytes
-from smore_bids.errors import BadDataError, OutputError, UsageError, about
+from smore_bids._support.files import require_free, sha256, write_bytes
+from smore_bids._support.record import Record
+from smore_bids.errors import BadDataError, UsageError, about
 from smore_bids.image import nifti
 from smore_bids.image.intensity import IntensityScale, fill_missing
 from smore_bids.networks.device import choose_device, device_name, reproducible
-from smore_bids.networks.weights_file import load_into, prefixed, serialise, under
+from smore_bids.networks.unet import Architecture
+from smore_bids.networks.weights_file import Header, load_network, prefixed, read_header, serialise, under
 from smore_bids.scan.collection import isotropic_scans, subjects_of
 from smore_bids.settings import Settings
 from smore_bids.training.pretraining import Stage, pretrain
-from smore_bids.training.recipes import RECIPES, PretrainingRecipe
+from smore_bids.training.recipes import RECIPES
 from smore_bids.version import __version__
 
 logger = logging.getLogger(__name__)
@@ -46,25 +47,57 @@ def _split(paths: list[Path], seed: int) -> tuple[list[Path], list[Path]]:
     return [path for path in paths if path not in validation], validation
 
 
-def _shipped_weights(name: str, recipe: PretrainingRecipe) -> dict[str, torch.Tensor]:
-    network = recipe.build()
-    for part, module in network.named_children() if name == "cascade" else [(name, network)]:
-        load_into(module, part, weights.locate(part))
-    return network.state_dict()
+class _Length(Record):
+    model_config = ConfigDict(alias_generator=None)
+
+    steps: int
+    batch_size: int
+    learning_rate: float
 
 
-def _resumed(path: Path, plan: dict[str, Any]) -> dict[str, Stage]:
+class _RunPlan(Record):
+    """What decides a run. Scans are given by their hashes, as a file name can identify a patient."""
+
+    version: str
+    seed: int
+    warm_start: bool
+    recipes: dict[str, _Length]
+    training: list[str]
+    validation: list[str]
+
+    @field_validator("training", "validation", mode="before")
+    @classmethod
+    def _hashes(cls, scans: list[str] | dict[str, str]) -> list[str]:
+        return list(scans.values()) if isinstance(scans, dict) else scans  # by name, in a stored 0.3.0 run
+
+    def same_work(self, other: "_RunPlan") -> bool:
+        facts = [
+            (p.seed, p.warm_start, p.recipes, sorted([*p.training, *p.validation])) for p in (self, other)
+        ]
+        return facts[0] == facts[1]
+
+
+class _RunHeader(Header):
+    plan: _RunPlan
+    curves: dict[str, list[dict[str, float]]]
+    device: str
+
+
+def _resumed(path: Path, plan: _RunPlan) -> tuple[_RunPlan, dict[str, Stage]]:
+    """The plan to go on with, which keeps an interrupted run's split, and each network's last stage."""
     if not path.exists():
-        return {}
+        return plan, {}
     weights.networks_in(path)
-    with safetensors.safe_open(path, "pt") as file:
-        record = json.loads(file.metadata()["smore"])
-    if record["Plan"] | {"Version": __version__} != plan:
+    try:
+        header = _RunHeader.model_validate_json(read_header(path))
+    except ValidationError:
+        raise UsageError(f"{path}: is not the state of a pre-training run; move it away") from None
+    if not header.plan.same_work(plan):
         raise UsageError(f"{path}: is from a run with other data or settings; delete it to start afresh")
     tensors = safetensors.torch.load_file(path)
-    return {
+    return header.plan.model_copy(update={"version": __version__}), {
         name: Stage(under(f"{name}.weights", tensors), under(f"{name}.optimiser", tensors), curve)
-        for name, curve in record["Curves"].items()
+        for name, curve in header.curves.items()
     }
 
 
@@ -78,8 +111,7 @@ def pretrain_folder(
     overwrite: bool = False,
 ) -> None:
     """Train `networks` and write them to one file. Run it again to resume after an interruption."""
-    if output.exists() and not overwrite:
-        raise OutputError(f"{output}: exists; pass --overwrite to replace it")
+    require_free([output], [], overwrite)
     if settings.steps == 0:
         raise UsageError("pre-training needs at least one step")
     paths = isotropic_scans(folder)
@@ -90,32 +122,40 @@ def pretrain_folder(
     shapes = np.array([nifti.open_image(path).shape[:3] for path in paths])
     if shapes[:, 0].sum() * shapes[:, 1].max() * shapes[:, 2].max() > MAX_TRAINING_VOXELS:
         raise BadDataError(f"{folder}: holds more than the limit of {MAX_TRAINING_VOXELS:,} voxels")
-    require_writable(output.parent)
-    given: dict[str, Any] = {
-        name: getattr(settings, name) for name in ("steps", "batch_size", "learning_rate")
+    given = {name: value for name in _Length.model_fields if (value := getattr(settings, name))}
+    recipes, seed = {name: replace(RECIPES[name], **given) for name in networks}, settings.seed
+    digests = {path: sha256(path) for path in paths}
+    training, validation = ([digests[path] for path in group] for group in _split(paths, seed))
+    lengths = {
+        name: _Length(steps=r.steps, batch_size=r.batch_size, learning_rate=r.learning_rate)
+        for name, r in recipes.items()
     }
-    recipes = {name: replace(RECIPES[name], **{k: v for k, v in given.items() if v}) for name in networks}
-    seed = settings.seed
-    training, validation = _split(paths, seed)
-    plan = {
-        "Version": __version__,
-        "Seed": seed,
-        "WarmStart": warm_start,
-        "Recipes": {name: {key: getattr(recipe, key) for key in given} for name, recipe in recipes.items()},
-        "Training": {path.relative_to(folder).as_posix(): sha256(path) for path in training},
-        "Validation": {path.relative_to(folder).as_posix(): sha256(path) for path in validation},
-    }
+    plan = _RunPlan(
+        version=__version__,
+        seed=seed,
+        warm_start=warm_start,
+        recipes=lengths,
+        training=training,
+        validation=validation,
+    )
     resume, target = output.with_name(f"{output.name}.resume"), choose_device(settings.device)
-    stages = _resumed(resume, plan)
+    plan, stages = _resumed(resume, plan)
+    architectures = dict.fromkeys(RECIPES["cascade"].networks if "cascade" in recipes else (), Architecture())
 
     def save(path: Path, tensors: dict[str, torch.Tensor]) -> None:
         curves = {name: stage.curve for name, stage in stages.items()}
-        record = {"Plan": plan, "Curves": curves, "Device": device_name(target)}
-        write_bytes(path, serialise(tensors, {"smore": json.dumps(record)}))
+        header = _RunHeader(architectures=architectures, plan=plan, curves=curves, device=device_name(target))
+        write_bytes(path, serialise(tensors, header))
 
-    volumes = [[_volume(path, target) for path in group] for group in (training, validation)]
+    def shipped(name: str) -> torch.nn.Module:
+        return load_network(name, weights.locate(name))
+
+    by_digest = {digest: path for path, digest in digests.items()}
+    volumes = [
+        [_volume(by_digest[digest], target) for digest in group] for group in (plan.training, plan.validation)
+    ]
     for name, recipe in recipes.items():
-        start = stages.get(name) or Stage(_shipped_weights(name, recipe) if warm_start else {})
+        start = stages.get(name) or Stage(recipe.build(shipped).state_dict() if warm_start else {})
         with (
             reproducible(target, seed, settings.threads),
             tqdm(desc=name, total=recipe.steps, initial=start.step, disable=None) as bar,
@@ -133,6 +173,6 @@ def pretrain_folder(
                 save(resume, state)
     trained: dict[str, torch.Tensor] = {}
     for name, stage in stages.items():
-        trained |= stage.weights if name == "cascade" else prefixed(name, stage.weights)
+        trained |= stage.weights if len(recipes[name].networks) > 1 else prefixed(name, stage.weights)
     save(output, trained)
     resume.unlink()

@@ -37,6 +37,12 @@ class Grid:
         """The middle of the field of view, in the world."""
         return nib.affines.apply_affine(self.affine, (np.array(self.shape) - 1) / 2)
 
+    def matches(self, other: "Grid") -> bool:
+        """Whether the two are one grid, but for a header's rounding."""
+        return self.shape == other.shape and np.allclose(
+            self.affine, other.affine, atol=1e-4 * self.spacing.min()
+        )
+
     def with_spacing(self, spacing: np.ndarray) -> "Grid":
         """The same field of view, centre and axes, at another voxel size."""
         ratios = self.spacing / spacing
@@ -81,6 +87,11 @@ class SliceGeometry:
     @property
     def slice_spacing(self) -> float:
         return float(self.grid.spacing[self.axis])
+
+    @property
+    def normal(self) -> np.ndarray:
+        """The direction of the thick axis in the world."""
+        return self.grid.affine[:3, self.axis] / self.slice_spacing
 
     @property
     def fine_spacing(self) -> float:

@@ -1,10 +1,16 @@
 """The intensity range of a scan, and the voxels that hold no measurement."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from smore_bids.errors import BadDataError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Array = TypeVar("Array", np.ndarray, "Tensor")
 
 
 @dataclass(frozen=True)
@@ -83,5 +89,6 @@ def fill_missing(voxels: np.ndarray) -> tuple[np.ndarray, int]:
     return missing, not_finite
 
 
-def foreground(normalised: np.ndarray) -> np.ndarray:
+def foreground(normalised: Array) -> Array:
+    """Where an array or a tensor on an `IntensityScale` holds tissue."""
     return normalised > 0.1

@@ -124,13 +124,20 @@ class Int16Image(nib.Nifti1Image):
     """
 
     def to_file_map(self, file_map: Any = None, dtype: Any = None, **_: Any) -> None:
-        voxels = read_volumes(self).reshape(self.shape)
-        slope = np.float32(np.abs(voxels).max() / 32767 or 1)
-        counts = np.rint(voxels / slope)
-        counts = np.where(counts == 0, np.sign(voxels), counts).astype(np.int16)
-        scaled = nib.Nifti1Image(counts, self.affine, self.header, dtype=np.int16)
-        scaled.header.set_slope_inter(slope, 0)
-        scaled.to_file_map(file_map or self.file_map)
+        as_written(self).to_file_map(file_map or self.file_map)
+
+
+def as_written(image: nib.Nifti1Image) -> nib.Nifti1Image:
+    """A copy whose header may be changed. That of an `Int16Image` holds the counts and their slope."""
+    if not isinstance(image, Int16Image):
+        return nib.Nifti1Image(image.dataobj, image.affine, image.header)
+    voxels = read_volumes(image).reshape(image.shape)
+    slope = np.float32(np.abs(voxels).max() / 32767 or 1)
+    counts = np.rint(voxels / slope)
+    counts = np.where(counts == 0, np.sign(voxels), counts).astype(np.int16)
+    scaled = nib.Nifti1Image(counts, image.affine, image.header, dtype=np.int16)
+    scaled.header.set_slope_inter(slope, 0)
+    return scaled
 
 
 def image_writer(image: nib.Nifti1Image, path: Path) -> Callable[[BinaryIO], None]:

@@ -1,5 +1,6 @@
 """Move a volume to another grid in the same world."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,8 @@ from scipy import ndimage
 
 from smore_bids._support.threads import in_threads, slabs
 from smore_bids.image.geometry import Grid
-from smore_bids.physics.slice_profile import FWHM_PER_SIGMA
+
+FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 
 _NEGLIGIBLE = 1e-3
 """A distance in voxels that is only the rounding of a header."""

@@ -14,9 +14,9 @@ from smore_bids.methods.stack import Advance, Stack, training_curve
 from smore_bids.networks.cascade import Cascade, as_pretrained, condition, features, interleaves, render
 from smore_bids.networks.device import mixed_precision
 from smore_bids.networks.tiling import TILE_VOXELS, tiled
-from smore_bids.networks.unet import HALO, PLANAR_HALO, STRIDE, SUB_SLICES
+from smore_bids.networks.unet import HALO, PLANAR_HALO, STRIDE, SUB_SLICES, UNet
 from smore_bids.physics.slice_selection import SliceSelection
-from smore_bids.settings import Preset
+from smore_bids.presets import Preset
 from smore_bids.training.sampling import PatchSampler, chance, uniform
 
 PATCH_SLICES = 12
@@ -25,13 +25,37 @@ TUNED_SHARE = 0.7
 
 
 class CascadeMethod:
-    """From scratch there is no first estimate, so a planar cascade learns from the acquired slices."""
+    """The cascade, fine-tuned and then averaged over augmentations of the stack.
 
-    def __init__(self, recipe: Preset, *, from_scratch: bool = False, tile_voxels: int = TILE_VOXELS) -> None:
-        self._recipe, self._planar, self._tile_voxels = recipe, from_scratch, tile_voxels
-        self._cascade = Cascade(planar=from_scratch)
+    A planar cascade starts from random weights and has no first estimate, so it learns from the acquired
+    slices. `tuned_share` and `limited` are there for ablations.
+    """
+
+    def __init__(
+        self,
+        recipe: Preset,
+        networks: dict[str, nn.Module],
+        *,
+        tile_voxels: int = TILE_VOXELS,
+        tuned_share: float = TUNED_SHARE,
+        limited: bool = True,
+    ) -> None:
+        self.networks, self._cascade = networks, Cascade(networks["SAA"], networks["SSR"])
+        self._planar = isinstance(networks["SAA"], UNet) and networks["SAA"].architecture.planar
+        self._recipe, self._tile_voxels, self._tuned_share, self._limited = (
+            recipe,
+            tile_voxels,
+            tuned_share,
+            limited,
+        )
         self._views = augmentations(recipe.inference_rotations)
-        self.networks: dict[str, nn.Module] = {"SAA": self._cascade.saa, "SSR": self._cascade.ssr}
+
+    def share_of_tuning(self, stack: Stack) -> float:
+        side = self._recipe.patch_size
+        return stack.share_of_tuning(self._recipe, PATCH_SLICES * side * (1 if self._planar else side))
+
+    def preview(self, stack: Stack) -> Tensor:
+        return self.estimate(stack, augmentations([0]), lambda _: None)
 
     def variations(self) -> list[tuple[list[str], float]]:
         return [(view.flips, view.zoom) for view in self._views]
@@ -64,7 +88,7 @@ class CascadeMethod:
         curve = list(training_curve(self._cascade, loss, recipe, advance))
         if not self._planar:
             for weight, before in zip(self._cascade.parameters(), start, strict=True):
-                weight.detach().lerp_(before, 1 - TUNED_SHARE)
+                weight.detach().lerp_(before, 1 - self._tuned_share)
         return {"Cascade": curve}
 
     def predict(self, stack: Stack, advance: Advance) -> Tensor:
@@ -87,7 +111,7 @@ class CascadeMethod:
                 correction[..., *box].add_(view.undo(seen), alpha=1 / len(chosen))
                 del seen
             volume.add_(render(part, correction, geometry), alpha=1 / step)
-        return limit_correction(volume[0], stack.slices, stack.acquisition)
+        return limit_correction(volume[0], stack.slices, stack.acquisition) if self._limited else volume[0]
 
     def _correction(self, slices: Tensor, acquisition: SliceSelection, advance: Advance) -> Tensor:
         height, width = slices.shape[2:]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
+from smore_bids.image.intensity import foreground
 from smore_bids.physics.interpolation import along, linear
 from smore_bids.physics.slice_selection import SliceSelection
 
@@ -21,7 +22,7 @@ _BEYOND_CUTOFF = 0.7
 def noise_variance(slices: Tensor) -> Tensor:
     """From the median of a second difference along all three axes, which smooth anatomy does not pass."""
     middle = slices[max(len(slices) // 2 - 8, 0) :][:16]
-    fine = middle.diff(2, 0).diff(2, 1).diff(2, 2)[middle[1:-1, 1:-1, 1:-1] > 0.1]
+    fine = middle.diff(2, 0).diff(2, 1).diff(2, 2)[foreground(middle[1:-1, 1:-1, 1:-1])]
     return (fine.abs().median() / 0.6745).square() / 6**3 if len(fine) else slices.new_zeros(())
 
 

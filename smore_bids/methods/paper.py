@@ -7,16 +7,24 @@ from torch import Tensor, nn
 
 from smore_bids.methods.fourier_burst import fourier_burst_accumulation
 from smore_bids.methods.stack import Advance, Stack, training_curve
-from smore_bids.networks.edsr import EDSR, Task, pair_loss
-from smore_bids.settings import Preset
+from smore_bids.networks.edsr import Task, pair_loss
+from smore_bids.presets import Preset
 from smore_bids.training.sampling import PatchSampler, SplineVolume
 
 _PIXELS_AT_ONCE = 120_000
 
 
 class BSplineMethod:
-    def __init__(self) -> None:
-        self.networks: dict[str, nn.Module] = {}
+    """Cubic B-spline interpolation along the thick axis."""
+
+    def __init__(self, recipe: Preset, networks: dict[str, nn.Module]) -> None:
+        self.networks = networks
+
+    def share_of_tuning(self, stack: Stack) -> float:
+        return 0.0
+
+    def preview(self, stack: Stack) -> Tensor:
+        return stack.interpolated()
 
     def variations(self) -> list[tuple[list[str], float]]:
         return []
@@ -31,12 +39,20 @@ class BSplineMethod:
 class PaperMethod:
     """For each rotation, SAA in one through-plane direction and SSR in the other, then fusion.
 
-    Without an "SAA" task this is the paper's EDSR baseline.
+    Without an SAA network this is the paper's EDSR baseline.
     """
 
-    def __init__(self, recipe: Preset, tasks: dict[str, Task]) -> None:
-        self._recipe, self._tasks = recipe, tasks
-        self.networks: dict[str, nn.Module] = {role: EDSR() for role in tasks}
+    def __init__(self, recipe: Preset, networks: dict[str, nn.Module]) -> None:
+        self._recipe, self.networks = recipe, networks
+        self._tasks: dict[str, Task] = (
+            {"SAA": "saa", "SSR": "ssr"} if "SAA" in networks else {"SSR": "truncation"}
+        )
+
+    def share_of_tuning(self, stack: Stack) -> float:
+        return stack.share_of_tuning(self._recipe, self._recipe.patch_size**2 / stack.acquisition.k.item())
+
+    def preview(self, stack: Stack) -> Tensor:
+        return self.predict(stack, lambda _: None)
 
     def variations(self) -> list[tuple[list[str], float]]:
         return [([], 1.0) for _ in self._recipe.inference_rotations]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from smore_bids.physics.slice_selection import SliceSelection
-from smore_bids.settings import Preset
+from smore_bids.presets import Preset
 from smore_bids.training.sampling import in_plane_axes
 from smore_bids.training.trainer import Trainer
 
@@ -51,6 +51,13 @@ class Stack:
         )
         return inner.within(slice(top, top + height), slice(left, left + width))
 
+    def share_of_tuning(self, recipe: Preset, patch_voxels: float) -> float:
+        """The share of the time that fine-tuning takes: a training voxel costs about four predicted ones."""
+        tuning = 4 * recipe.steps * recipe.batch_size * patch_voxels
+        return tuning / (
+            tuning + self.within(*self.object_box()).slices.numel() * len(recipe.inference_rotations)
+        )
+
     def patch_steps(self, recipe: Preset) -> Callable[[], Tensor]:
         """Draws the axes of a batch of training patches, as steps in voxels that are equal in length."""
         device = self.slices.device
@@ -68,6 +75,12 @@ class Method(Protocol):
         """Returns the training curve of each loss."""
 
     def predict(self, stack: Stack, advance: Advance) -> Tensor: ...
+
+    def preview(self, stack: Stack) -> Tensor:
+        """The quickest estimate that the method can give."""
+
+    def share_of_tuning(self, stack: Stack) -> float:
+        """The share of the time that `fine_tune` takes, for the progress bar."""
 
     def variations(self) -> list[tuple[list[str], float]]:
         """For each inference rotation, the directions that are also reversed, and the in-plane zoom."""

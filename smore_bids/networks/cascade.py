@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from smore_bids.networks.device import mixed_precision
-from smore_bids.networks.unet import SUB_SLICES, UNet
+from smore_bids.networks.unet import SUB_SLICES
 from smore_bids.physics.interpolation import along, keys_cubic, normalised, offsets
+from smore_bids.physics.slice_profile import halvings
 from smore_bids.physics.slice_selection import SliceSelection
 
 # The networks work on amplified corrections, which keeps their outputs near unit size.
@@ -31,7 +32,7 @@ def as_pretrained(slices: Tensor, acquisition: SliceSelection) -> tuple[Tensor, 
         return slices, acquisition
     width = _SURROGATE_WIDTH * acquisition.width
     distance = offsets(torch.arange(acquisition.slices, device=slices.device), acquisition.slices)
-    blur = normalised(torch.exp2(-((2 * distance / width[:, None, None]) ** 2).clamp(max=30)))
+    blur = normalised(torch.exp2(-halvings(distance, width[:, None, None], 2).clamp(max=30)))
     gaussian = replace(acquisition, width=width, power=torch.full_like(width, 2), truncated=False)
     return along(blur, slices), gaussian
 
@@ -60,10 +61,9 @@ def render(slices: Tensor, sub_slices: Tensor, acquisition: SliceSelection, gain
 class Cascade(nn.Module):
     """SAA aims at the blurred, alias-free volume. SSR sees its output too, and aims at the sharp one."""
 
-    def __init__(self, *, planar: bool = False) -> None:
+    def __init__(self, saa: nn.Module, ssr: nn.Module) -> None:
         super().__init__()
-        self.saa, self.ssr = UNet(3, planar=planar), UNet(3 + SUB_SLICES, planar=planar)
-        self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self.saa, self.ssr = saa, ssr
 
     def loss(self, truth: Tensor, acquisition: SliceSelection, noise: Tensor | None = None) -> Tensor:
         """Acquire a batch of sharp patches, add noise of the given size, and score the way back."""

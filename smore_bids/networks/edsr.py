@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from smore_bids.networks.device import mixed_precision
 from smore_bids.physics.interpolation import along, bspline, linear, normalised, offsets
-from smore_bids.physics.slice_profile import SliceProfile
+from smore_bids.physics.slice_profile import SliceProfile, halvings
 from smore_bids.physics.slice_selection import SliceSelection
 
 Task = Literal["saa", "ssr", "truncation"]
@@ -54,7 +54,7 @@ class EDSR(nn.Module):
 def paper_blur(k: float, samples: int) -> Tensor:
     """A Gaussian of FWHM k and length round(k). An even length halves its two end taps, to stay centred."""
     distance = offsets(torch.arange(samples).float(), samples).abs()
-    return normalised(torch.exp2(-((2 * distance / k) ** 2)) * (round(k) / 2 + 0.5 - distance).clamp(0, 1))
+    return normalised(torch.exp2(-halvings(distance, k, 2)) * (round(k) / 2 + 0.5 - distance).clamp(0, 1))
 
 
 def pair_matrices(task: Task, k: float, samples: int, shift: float) -> tuple[Tensor, Tensor]:

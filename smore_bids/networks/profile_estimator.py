@@ -1,24 +1,18 @@
-"""Read the width of the slice profile from the slices themselves.
+"""The network that reads the width of the slice profile from the slices themselves.
 
 Anatomy has much the same statistics in every direction, so how unlike neighbouring slices are,
 beside how sharp each one is in plane, tells how much the profile blurred.
 """
 
-import math
-
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from smore_bids.networks.device import mixed_precision
 from smore_bids.physics.slice_profile import LOG_WIDTHS
-from smore_bids.training.sampling import busy_voxels
 
 PATCH = (7, 24, 24)
 LARGEST_K = 9.0
-_PATCHES = 384
-_STRAY = 0.01  # some patches, such as a wall along the thick axis, say nothing of the profile
 
 
 class ProfileEstimator(nn.Module):
@@ -61,22 +55,3 @@ class ProfileEstimator(nn.Module):
     def loss(self, slices: Tensor, k: Tensor, width: Tensor) -> Tensor:
         distance = (self.log_widths - width.log()[:, None]).abs() / (LOG_WIDTHS[1] - LOG_WIDTHS[0])
         return -(self(slices, k) * (1 - distance).clamp(min=0)).sum(1).mean()
-
-    @torch.no_grad()
-    def read(self, slices: Tensor, k: tuple[float, float]) -> np.ndarray | None:
-        """Mean log-probability of each candidate over a scan, or None if it is smaller than a patch.
-
-        `k` is the slice spacing over the pixel size, along each in-plane axis.
-        """
-        target = min(*k, LARGEST_K)
-        strides = [max(round(ratio / target), math.ceil(ratio / LARGEST_K)) for ratio in k]
-        slices = slices[:, :: strides[0], :: strides[1]]
-        room = torch.tensor(slices.shape) - torch.tensor(PATCH)
-        if (room < 0).any():
-            return None
-        corners = (busy_voxels(slices, _PATCHES).cpu() - torch.tensor(PATCH) // 2).clamp(min=0).minimum(room)
-        windows = slices.unfold(0, PATCH[0], 1).unfold(1, PATCH[1], 1).unfold(2, PATCH[2], 1)
-        patches = windows[corners.to(slices.device).unbind(1)]
-        mean_k = math.sqrt(k[0] / strides[0] * k[1] / strides[1])
-        readings = [self(part, part.new_full((len(part),), mean_k)) for part in patches.split(64)]
-        return (torch.cat(readings).exp() + _STRAY).log().mean(0).cpu().numpy()

@@ -1,10 +1,14 @@
 """The network behind both SAA and SSR: a small 3-D U-Net on the acquired slices."""
 
 import itertools
+from typing import Annotated
 
 import torch
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor, nn
+
+from smore_bids._support.record import Record
 
 SUB_SLICES = 8
 """Samples that a network predicts within each acquired slice."""
@@ -15,8 +19,17 @@ STRIDE = (1, 4, 4)
 HALO, PLANAR_HALO = (8, 32, 32), (14, 32, 32)
 """How far an output voxel can see, at most."""
 
-_WIDTHS = (32, 64, 96)
 _EMBEDDING = 32
+_Width = Annotated[int, Field(ge=8, le=768)]
+
+
+class Architecture(Record):
+    """The channels at each of a U-Net's three levels. A `planar` one sees one (z, w) plane at a time, so
+    2-D slices alone can train it.
+    """
+
+    widths: tuple[_Width, _Width, _Width] = (32, 64, 96)
+    planar: bool = False
 
 
 def _convolution(inputs: int, outputs: int, kernel: tuple[int, int, int], bias: bool = True) -> nn.Conv3d:
@@ -41,27 +54,26 @@ class Block(nn.Module):
 
 
 class UNet(nn.Module):
-    """(batch, channels, z, h, w) and a (batch, 3) condition to (batch, SUB_SLICES, z, h, w).
+    """A map from (batch, channels, z, h, w) and a (batch, 3) condition to (batch, SUB_SLICES, z, h, w)."""
 
-    A `planar` network sees one (z, w) plane at a time, so 2-D slices alone can train it.
-    """
-
-    def __init__(self, channels: int, *, planar: bool = False) -> None:
+    def __init__(self, channels: int, architecture: Architecture) -> None:
         super().__init__()
+        self.architecture, widths, planar = architecture, architecture.widths, architecture.planar
         kernel, pool = ((3, 1, 3), (1, 1, 2)) if planar else ((3, 3, 3), (1, 2, 2))
-        levels = list(itertools.pairwise(_WIDTHS))
+        levels = list(itertools.pairwise(widths))
         self.embed = nn.Linear(3, _EMBEDDING)
-        self.head = _convolution(channels, _WIDTHS[0], kernel)
+        self.head = _convolution(channels, widths[0], kernel)
         self.encoder = nn.ModuleList(Block(fine, planar) for fine, _ in levels)
         self.down = nn.ModuleList(nn.Conv3d(fine, coarse, pool, pool) for fine, coarse in levels)
-        self.middle = nn.ModuleList(Block(_WIDTHS[-1], planar) for _ in range(2))
+        self.middle = nn.ModuleList(Block(widths[-1], planar) for _ in range(2))
         self.up = nn.ModuleList(
             nn.ConvTranspose3d(coarse, fine, pool, pool, bias=False) for fine, coarse in levels
         )
         self.decoder = nn.ModuleList(Block(fine, planar) for fine, _ in levels)
-        self.tail = _convolution(_WIDTHS[0], SUB_SLICES, kernel)
+        self.tail = _convolution(widths[0], SUB_SLICES, kernel)
         self.tail.weight.data *= 0.05
         self.tail.get_parameter("bias").data.zero_()
+        self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:
         embedding, skips = F.silu(self.embed(condition)), []

@@ -1,24 +1,36 @@
 """How one slice weighs the tissue along the thick axis. Lengths are in slice spacings."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 
+from smore_bids.image.intensity import Array
+from smore_bids.image.resampling import FWHM_PER_SIGMA
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Real = TypeVar("Real", float, "Tensor")
 Shape = Literal["gaussian", "flat-top", "estimated", "measured", "truncation"]
 
 POWERS = {"gaussian": 2.0, "flat-top": 4.0}
-FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 
 LOG_WIDTHS = np.linspace(math.log(0.3), math.log(3.6), 28)
 """The equivalent widths among which an estimate from the scan chooses."""
 
 
-def gaussian_equivalent(power: float) -> float:
-    """FWHM of the Gaussian with the same variance as exp2(-(2|d|)^power), whose own FWHM is 1."""
-    variance = math.gamma(3 / power) / math.gamma(1 / power) / math.log(2) ** (2 / power) / 4
-    return FWHM_PER_SIGMA * math.sqrt(variance)
+def halvings(distance: Array, width: Array | float, power: Array | float) -> Array:
+    """How often the weight has halved at a distance from the slice's centre: w = 2^-(2|d| / width)^power."""
+    return (2 * abs(distance) / width) ** power
+
+
+def gaussian_equivalent(power: Real, lgamma: Callable[[Any], Any] = math.lgamma) -> Real:
+    """FWHM of the Gaussian with the same variance as the profile of this power whose own FWHM is 1."""
+    variance = math.e ** (lgamma(3 / power) - lgamma(1 / power)) / math.log(2) ** (2 / power) / 4
+    return FWHM_PER_SIGMA * variance**0.5
 
 
 @dataclass(frozen=True)
@@ -58,7 +70,7 @@ class SliceProfile:
         grid = np.linspace(-reach, reach, 257)
         table = np.interp(grid, positions, weights / weights.max(), left=0, right=0)
         widths, powers = (a.ravel() for a in np.meshgrid(np.geomspace(0.1, 6, 400), np.linspace(2, 6, 17)))
-        curves = np.exp2(-((2 * np.abs(grid) / widths[:, None]) ** powers[:, None]))
+        curves = np.exp2(-halvings(grid, widths[:, None], powers[:, None]))
         best = np.square(curves / curves.sum(1, keepdims=True) - table / table.sum()).sum(1).argmin()
         return cls("measured", float(widths[best]), float(powers[best]), tuple(table.tolist()), reach)
 

@@ -1,4 +1,4 @@
-"""The one model of a thick-slice acquisition."""
+"""Slice selection: the operator that turns a fine volume into thick slices."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from smore_bids.physics.interpolation import along, bspline, normalised, offsets
-from smore_bids.physics.slice_profile import SliceProfile
+from smore_bids.physics.operator import Operator
+from smore_bids.physics.slice_profile import SliceProfile, halvings
 
 
 @dataclass(frozen=True)
-class SliceSelection:
+class SliceSelection(Operator):
     """y[s] = sum_i w((i - c_s) / k) x[i] / sum_i w((i - c_s) / k), with w the slice profile.
 
     The centres c_s of `slices` slices lie k samples apart, centred on `samples` fine samples and
@@ -55,6 +56,9 @@ class SliceSelection:
     def __call__(self, volumes: Tensor) -> Tensor:
         return along(self.matrix, volumes)
 
+    def adjoint(self, slices: Tensor) -> Tensor:
+        return along(self.matrix.mT, slices)
+
     def blur(self, volumes: Tensor) -> Tensor:
         """The profile applied at every fine sample: as blurred as the slices, without aliasing."""
         return along(self._weights(torch.arange(self.samples, device=self.k.device)[None]), volumes)
@@ -64,7 +68,7 @@ class SliceSelection:
         return along(bspline(self.positions, self.slices), slices)
 
     def pseudo_inverse(self, slices: Tensor) -> Tensor:
-        """The smallest volumes that reproduce `slices`, in what the profile passes well."""
+        """The truncated pseudo-inverse: the smallest volumes that give `slices`, where the profile passes."""
         return along(torch.linalg.pinv(self.matrix, rtol=0.3), slices)
 
     def every(self, step: int, start: int = 0) -> "SliceSelection":
@@ -104,10 +108,10 @@ class SliceSelection:
             below = index.floor().clamp(0, last - 1).long()
             weights = torch.lerp(self.table[below], self.table[below + 1], index - below)
             return normalised(weights * (distance.abs() <= self.reach) + 1e-12)
-        distance = distance / self.width[:, None, None]
+        width = self.width[:, None, None]
         if self.truncated:
-            return normalised(torch.sinc(distance))
-        exponent = (2 * distance.abs()) ** self.power[:, None, None]
+            return normalised(torch.sinc(distance / width))
+        exponent = halvings(distance, width, self.power[:, None, None])
         exponent = exponent - exponent.amin(-1, keepdim=True)
         # The far tails are cut, because denormal numbers slow a CPU's matrix product many times over.
         return normalised(torch.exp2(-exponent) * (exponent < 30))

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
+from smore_bids._support.json_value import Json
 from smore_bids.errors import BadDataError
 from smore_bids.image import nifti
 from smore_bids.image.geometry import TOLERANCE, Grid, SliceGeometry
@@ -33,7 +34,7 @@ class Plan:
     output: Grid
     space: Space
     echoes: int
-    carried: dict[str, Any]
+    carried: dict[str, Json]
     warnings: tuple[str, ...]
 
     @property

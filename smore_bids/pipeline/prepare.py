@@ -1,8 +1,7 @@
 """From a scan's voxels to clean slices of about 0..1: missing values, bad slices, stripes, motion and N4."""
 
 import time
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
@@ -13,6 +12,7 @@ from smore_bids.image.geometry import Grid
 from smore_bids.image.intensity import IntensityScale, fill_missing, foreground, signal_scale
 from smore_bids.image.resampling import resample_nearest
 from smore_bids.pipeline.plan import Plan
+from smore_bids.pipeline.provenance import BadSlice, Quality, ScanRecord
 from smore_bids.pipeline.reference import WHOLE, share_kept
 from smore_bids.preprocess.bad_slices import filled, find_bad_slices
 from smore_bids.preprocess.motion import packet_shift
@@ -35,10 +35,7 @@ class Prepared:
     zeros: np.ndarray
     non_negative: bool
     field: BiasField | None
-    quality: dict[str, Any]
-    warnings: tuple[str, ...]
-    seconds: float
-    later_echoes: tuple["Prepared", ...] = ()
+    record: ScanRecord
 
     def denormalise(self, stack: np.ndarray, grid: Grid) -> np.ndarray:
         """In place, from a stack scaled like `slices` to voxels on `grid` with the output's intensities."""
@@ -51,18 +48,27 @@ class Prepared:
         return voxels
 
     @property
-    def lowest(self) -> float | None:
-        """The least output value. It is above zero, so that `image > 0` selects what it did in the input."""
-        return 1e-6 * self.window.level if self.non_negative else None
+    def signal_scale(self) -> IntensityScale:
+        """The scale on which no signal is 0, and tissue about 1."""
+        return IntensityScale(self.origin, self.window.floor + self.window.level - self.origin)
+
+    def with_input_zeros(self, voxels: np.ndarray, grid: Grid) -> np.ndarray:
+        """In place: zero where the input is and beyond it, and above zero elsewhere if the input is."""
+        geometry = self.plan.geometry
+        if self.non_negative:
+            np.maximum(voxels, np.float32(1e-6 * self.window.level), out=voxels)
+        # The fine grid may reach a fraction of a voxel beyond the slices.
+        extend = grid.matches(geometry.fine_grid)
+        support = resample_nearest(geometry.from_stack(~self.zeros), geometry.grid, grid, extend=extend)
+        np.copyto(voxels, 0, where=~support)
+        return voxels
 
 
-def prepare(source: Source, plan: Plan) -> Prepared:
-    """The echoes of one file share the first one's bias field."""
+def prepare(source: Source, plan: Plan) -> list[Prepared]:
+    """One for each echo in the file. They share the first one's bias field."""
     first, *others = source.read_stacks(plan.geometry.axis)
     prepared = _prepare_echo(first, source, plan, None)
-    return replace(
-        prepared, later_echoes=tuple(_prepare_echo(s, source, plan, prepared.field) for s in others)
-    )
+    return [prepared, *(_prepare_echo(stack, source, plan, prepared.field) for stack in others)]
 
 
 def _prepare_echo(stack: np.ndarray, source: Source, plan: Plan, field: BiasField | None) -> Prepared:
@@ -105,18 +111,23 @@ def _prepare_echo(stack: np.ndarray, source: Source, plan: Plan, field: BiasFiel
     shift_mm, moved = _motion(slices, plan)
     if moved:
         warnings.append(f"Odd and even slices lie {shift_mm} mm apart in plane: the subject moved.")
-    quality = {
-        "NonFiniteVoxels": not_finite,
-        "BadSlices": [{"Index": z, "Fault": fault} for z, fault in bad.items()],
-        "StripePercent": round(100 * stripes, 2),
-        "PacketShift": shift_mm,
-        "MotionFlag": moved,
-        "ReferenceCoverage": kept,
-    }
-    seconds = time.perf_counter() - start
-    return Prepared(
-        plan, slices, window, scale.floor, zeros, non_negative, field, quality, tuple(warnings), seconds
+    record = ScanRecord(
+        anisotropy_factor=round(geometry.k, 4),
+        thick_axis=geometry.axis,
+        input_shape=list(geometry.grid.shape),
+        input_voxel_size=[float(f"{size * plan.unit_mm:.5g}") for size in geometry.grid.spacing],
+        quality=Quality(
+            non_finite_voxels=not_finite,
+            bad_slices=[BadSlice(index=z, fault=fault) for z, fault in bad.items()],
+            stripe_percent=round(100 * stripes, 2),
+            packet_shift=shift_mm,
+            motion_flag=moved,
+            reference_coverage=kept,
+        ),
+        warnings=[*plan.warnings, *warnings],
+        timings={"Prepare": time.perf_counter() - start},
     )
+    return Prepared(plan, slices, window, scale.floor, zeros, non_negative, field, record)
 
 
 def _lesions(source: Source, grid: Grid) -> np.ndarray:

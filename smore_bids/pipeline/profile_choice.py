@@ -4,13 +4,17 @@ import math
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from smore_bids._support.files import read_text
 from smore_bids.errors import BadDataError
 from smore_bids.physics.slice_profile import LOG_WIDTHS, POWERS, SliceProfile, gaussian_equivalent
+from smore_bids.pipeline.provenance import ProfileRecord
+
+SET_ASIDE = (
+    "The estimate was set aside: no slice of this thickness blurs so much, so the object must be smooth."
+)
 
 BELIEVABLE = (0.3, 4.0)
 """The thicknesses, in slice spacings, that a sidecar can mean. The upper one is also the method's limit."""
@@ -50,20 +54,22 @@ class ProfileChoice:
         profile = SliceProfile("estimated", round(min(width, BELIEVABLE[1]), 3), round(power, 2))
         return ProfileChoice(profile, self.thickness_source, "estimate", False, nominal, estimate)
 
-    def as_json(self, spacing_mm: float) -> dict[str, Any]:
+    def record(self, spacing_mm: float) -> ProfileRecord:
         def mm(width: float | None) -> float | None:
             return None if width is None else float(f"{width * spacing_mm:.4g}")
 
-        return {
-            "Shape": self.profile.shape,
-            "FWHM": mm(self.profile.width),
-            "Power": round(self.profile.power, 2),
-            "EquivalentGaussianFWHM": mm(self.profile.equivalent_width),
-            "EstimatedGaussianFWHM": mm(self.estimate),
-            "NominalThickness": mm(self.nominal or self.profile.width),
-            "ThicknessSource": self.thickness_source,
-            "Source": self.shape_source,
-        }
+        set_aside = self.estimate is not None and self.shape_source != "estimate"
+        return ProfileRecord(
+            shape=self.profile.shape,
+            fwhm=mm(self.profile.width),
+            power=round(self.profile.power, 2),
+            equivalent_gaussian_fwhm=mm(self.profile.equivalent_width),
+            estimated_gaussian_fwhm=mm(self.estimate),
+            estimate_note=SET_ASIDE if set_aside else None,
+            nominal_thickness=mm(self.nominal or self.profile.width),
+            thickness_source=self.thickness_source,
+            source=self.shape_source,
+        )
 
 
 def _quantile(log_widths: np.ndarray, log_density: np.ndarray, share: float) -> float:

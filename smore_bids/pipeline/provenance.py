@@ -1,86 +1,136 @@
-"""The sidecar: what was done to a scan, with what, and how well it went."""
+"""The sidecar, as typed records: what was done to which scan, with what, and how well it went.
 
-import hashlib
-import platform
-from functools import cache
-from importlib.metadata import version
-from pathlib import Path
-from typing import Any
+Every field is optional, because each kind of result and each release fills its own. docs/outputs.md
+describes them.
+"""
 
-from smore_bids import weights
-from smore_bids._support.files import sha256
-from smore_bids.errors import UsageError
-from smore_bids.pipeline.prepare import Prepared
-from smore_bids.pipeline.record import Reconstruction
-from smore_bids.pipeline.reference import read_reference
-from smore_bids.settings import Settings
-from smore_bids.version import __version__
+from pydantic import JsonValue
+
+from smore_bids._support.record import Record
 
 SIDECAR_FORMAT = 1
 
 
-@cache
-def software_versions() -> dict[str, str]:
-    libraries = {name: version(name) for name in ("torch", "antspyx", "nibabel", "numpy", "scipy", "pybids")}
-    return {"smore-bids": __version__, "python": platform.python_version(), **libraries}
+class ProfileRecord(Record):
+    """The slice profile that was used, and where it came from. Lengths are in mm."""
+
+    shape: str | None = None
+    fwhm: float | None = None
+    power: float | None = None
+    equivalent_gaussian_fwhm: float | None = None
+    estimated_gaussian_fwhm: float | None = None
+    estimate_note: str | None = None
+    nominal_thickness: float | None = None
+    thickness_source: str | None = None
+    source: str | None = None
 
 
-def file_hashes(settings: Settings) -> dict[str, str]:
-    """SHA-256 of each file besides the scan that shapes the result: weights, profile and reference."""
-    names = [] if settings.from_scratch else [*settings.networks.values()]
-    names += ["width"] * settings.estimates_profile
-    files: dict[str, Path | None] = {name: weights.locate(name, settings.weights) for name in names}
-    if settings.weights and settings.weights not in files.values():
-        raise UsageError(f"{settings.weights}: holds no network that the preset {settings.preset} uses")
-    if settings.reference:
-        read_reference(settings.reference)
-    files |= {"slice_profile_file": settings.slice_profile_file, "reference": settings.reference}
-    return {name: sha256(path) for name, path in files.items() if path}
+class BadSlice(Record):
+    index: int
+    fault: str
 
 
-def provenance(
-    prepared: Prepared, reconstruction: Reconstruction, finishing_seconds: float
-) -> dict[str, Any]:
-    plan, settings = prepared.plan, prepared.plan.settings
-    recipe, hashes = settings.recipe, file_hashes(settings)
-    seconds = {"Prepare": prepared.seconds, **reconstruction.seconds, "Finish": finishing_seconds}
-    output_mm = [float(f"{size * plan.unit_mm:.6g}") for size in plan.output.spacing]
-    return {
-        "Description": "Thick-slice scan brought to isotropic resolution by smore-bids.",
-        "SkullStripped": False,
-        **plan.carried,
-        "Resolution": " x ".join(f"{size:g}" for size in output_mm) + " mm",
-        "SidecarFormat": SIDECAR_FORMAT,
-        "Method": recipe.method,
-        "AnisotropyFactor": round(plan.geometry.k, 4),
-        "ThickAxis": plan.geometry.axis,
-        "InputShape": list(plan.geometry.grid.shape),
-        "InputVoxelSize": [float(f"{size * plan.unit_mm:.5g}") for size in plan.geometry.grid.spacing],
-        "SliceProfile": reconstruction.choice.as_json(plan.spacing_mm),
-        "BiasFieldCorrected": plan.bias == "correct",
-        "BiasFieldRestored": plan.bias == "restore",
-        "TrainingRotations": list(recipe.training_rotations if recipe.steps else ()),
-        "TrainingFlips": "each patch axis, at random" if recipe.steps else "none",
-        "InferenceRotations": list(recipe.inference_rotations),
-        "InferenceFlips": [flips for flips, _ in reconstruction.variations],
-        "InferenceZooms": [zoom for _, zoom in reconstruction.variations],
-        "Checkpoints": {
-            role: {
-                "Pretrained": hashes.get(name),
-                "FineTuned": hashlib.sha256(reconstruction.checkpoints[role]).hexdigest(),
-            }
-            for role, name in settings.networks.items()
-        },
-        "Quality": prepared.quality | reconstruction.quality,
-        "Warnings": [*plan.warnings, *prepared.warnings, *reconstruction.warnings],
-        "TrainingCurves": {
-            name: [round(loss, 5) for loss in curve] for name, curve in reconstruction.curves.items()
-        },
-        "Settings": settings.as_json(),
-        "FileSHA256": hashes,
-        "Versions": software_versions(),
-        "Device": reconstruction.device,
-        "Timings": {
-            name: round(value, 2) for name, value in (seconds | {"Total": sum(seconds.values())}).items()
-        },
-    }
+class Quality(Record):
+    """The checks on one result. None means that a check did not apply."""
+
+    non_finite_voxels: int | None = None
+    bad_slices: list[BadSlice] = []
+    stripe_percent: float | None = None
+    packet_shift: float | None = None
+    motion_flag: bool | None = None
+    reference_coverage: float | None = None
+    dropped_slice_gain: float | None = None
+    dropped_slice_note: str | None = None
+    reacquisition_psnr: float | None = None
+    motion_defeated: bool | None = None
+
+
+class CheckpointHashes(Record):
+    pretrained: str | None = None
+    fine_tuned: str | None = None
+
+
+class Device(Record):
+    type: str | None = None
+    name: str | None = None
+    precision: str | None = None
+    threads: int | None = None
+
+
+class ScanRecord(Record):
+    """What was found in one acquired volume, and what was fitted to it."""
+
+    method: str | None = None
+    anisotropy_factor: float | None = None
+    thick_axis: int | None = None
+    input_shape: list[int] | None = None
+    input_voxel_size: list[float] | None = None
+    slice_profile: ProfileRecord = ProfileRecord()
+    checkpoints: dict[str, CheckpointHashes] = {}
+    quality: Quality = Quality()
+    warnings: list[str] = []
+    training_curves: dict[str, list[float]] = {}
+    timings: dict[str, float] = {}
+
+
+class StackRecord(ScanRecord):
+    """One stack of a multi-view volume, and how it lay against the first."""
+
+    name: str | None = None
+    rotation_degrees: float | None = None
+    displacement: float | None = None
+    motion: list[list[float]] | None = None
+    agreement: float | None = None
+
+
+class Origin(Record):
+    """All that decides a result. A result is up to date while this stays the same."""
+
+    sources: list[str] = []
+    input_sha256: str | list[str] | None = None
+    input_sidecars_sha256: str | None = None
+    other_inputs: dict[str, str] = {}
+    settings: dict[str, JsonValue] = {}
+    file_sha256: dict[str, str] = {}
+    versions: dict[str, str] = {}
+    fingerprint: str | None = None
+
+    @property
+    def version(self) -> str | None:
+        return self.versions.get("smore-bids")
+
+    @property
+    def input_digests(self) -> list[str]:
+        return [self.input_sha256] if isinstance(self.input_sha256, str) else self.input_sha256 or []
+
+
+class Provenance(ScanRecord, Origin):
+    """A result's sidecar. Acquisition fields copied from the source, such as EchoTime, are its extra keys."""
+
+    description: str | None = None
+    sidecar_format: int | None = None
+    resolution: str | None = None
+    spatial_reference: str | None = None
+    bias_field_corrected: bool | None = None
+    bias_field_restored: bool | None = None
+    training_rotations: list[float] = []
+    training_flips: str | None = None
+    inference_rotations: list[float] = []
+    inference_flips: list[list[str]] = []
+    inference_zooms: list[float] = []
+    device: Device = Device()
+    second_echo: ScanRecord | None = None
+    stacks: list[StackRecord] = []
+    input_voxels_sha256: str | None = None
+    output_sha256: str | None = None
+    companion_sha256: dict[str, str] = {}
+    sidecar_sha256: str | None = None
+
+    @property
+    def lead(self) -> ScanRecord:
+        """The record of the scan that sets the geometry: the first stack, or the only scan."""
+        return self.stacks[0] if self.stacks else self
+
+    def copied(self, key: str) -> JsonValue:
+        """An acquisition field that was copied from the source."""
+        return (self.model_extra or {}).get(key)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from smore_bids.reports.metrics import training_curves
-from smore_bids.reports.scans import Scan
+from smore_bids.dataset.entries import Entry
+from smore_bids.physics.slice_profile import halvings
 
 
 @dataclass(frozen=True)
@@ -38,25 +38,29 @@ class Chart:
         return cls(points, Span.of(xs), Span.of([0.0, *ys]))  # from 0, or noise looks like a trend
 
 
-def training_chart(scan: Scan) -> Chart | None:
+def training_chart(scan: Entry) -> Chart | None:
     """Each point of a curve is the mean loss of an equal run of steps."""
     lines = {
-        name: (np.linspace(0, scan.number("Settings", "steps") or 0, len(curve) + 1)[1:], np.array(curve))
-        for name, curve in training_curves(scan).items()
+        name: (
+            np.linspace(0, float(str(scan.record.settings.get("steps") or 0)), len(curve) + 1)[1:],
+            np.array(curve),
+        )
+        for name, curve in scan.record.training_curves.items()
+        if curve
     }
     return Chart.of(lines) if lines else None
 
 
-def profile_chart(scan: Scan, spacing: float) -> Chart | None:
+def profile_chart(scan: Entry, spacing: float) -> Chart | None:
     """One slice's profile between those of its neighbours, against position in mm."""
-    width, power = scan.number("SliceProfile", "FWHM"), scan.number("SliceProfile", "Power")
+    width, power = scan.record.slice_profile.fwhm, scan.record.slice_profile.power
     if not (width and power):
         return None
     positions = np.linspace(-1, 1, 101) * max(1.5 * spacing, 1.2 * width)
 
     def weights(centre: float) -> tuple[np.ndarray, np.ndarray]:
         distance = np.abs(positions - centre) / width
-        truncated = scan.get("SliceProfile", "Shape") == "truncation"
-        return positions, np.sinc(distance) if truncated else np.exp2(-((2 * distance) ** power))
+        truncated = scan.record.slice_profile.shape == "truncation"
+        return positions, np.sinc(distance) if truncated else np.exp2(-halvings(distance, 1, power))
 
     return Chart.of({"slice": weights(0), "previous": weights(-spacing), "next": weights(spacing)})

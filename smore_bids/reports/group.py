@@ -3,28 +3,60 @@
 import logging
 import shlex
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 
-from smore_bids._support.files import Staging, json_bytes
+from smore_bids._support.files import json_bytes
+from smore_bids._support.own_files import OwnFiles
 from smore_bids._support.tables import tsv
-from smore_bids.dataset.job import Job
+from smore_bids.dataset.description import describe_dataset
+from smore_bids.dataset.entries import Entry, count_states, read_entries
+from smore_bids.dataset.naming import page_name, participant_of
+from smore_bids.dataset.planning import Request
+from smore_bids.dataset.query import find_sources
+from smore_bids.pipeline.origin import file_hashes
+from smore_bids.pipeline.provenance import Origin
 from smore_bids.reports import group_table, protocols
 from smore_bids.reports.charts import Span
 from smore_bids.reports.locking import exclusive
 from smore_bids.reports.methods import methods_text
 from smore_bids.reports.metrics import METRICS
-from smore_bids.reports.rendering import page_name, render
-from smore_bids.reports.scans import Scan, count_states, multi_view_volumes, read_scan
+from smore_bids.reports.rendering import render
+from smore_bids.settings import Settings
 
 logger = logging.getLogger(__name__)
 
 
-def write_group(output: Path, jobs: Sequence[Job]) -> None:
-    scans = [read_scan(job) for job in jobs]
-    done = [scan for scan in scans if scan.state == "done"]
+_SIGNATURE = rb'Report by smore-bids|\Aparticipant_id\tsession_id\tsource\t.*\toutput\n|"What became of the'
+
+
+def _entries(request: Request) -> list[Entry]:
+    """Those of the selected images, and all whose source is gone."""
+    root, output, chosen = request.root, request.output, request.selection
+    sources = protocols.grouped(find_sources(root, chosen), lambda source: participant_of(root, source.path))
+    gone = [] if chosen.participants else [path.name for path in output.glob("sub-*/")]
+    # Settings that were not given say nothing of how the results should have been made.
+    given = replace(request.settings, device="auto", threads=None) != Settings()
+    wanted = (
+        Origin(settings=request.settings.as_json(), file_sha256=file_hashes(request.settings))
+        if given
+        else None
+    )
+    return [
+        entry
+        for name in sorted({*sources, *gone})
+        for entry in read_entries(root, output, name, sources.get(name, []), request.desc, wanted)
+        if entry.state == "source gone"
+        or any(entry.source.path == source.path for source in sources.get(name, []))
+    ]
+
+
+def write_group(request: Request, *, overwrite: bool = False) -> None:
+    output, scans = request.output, _entries(request)
+    describe_dataset(request.root, output)
+    done = [scan for scan in scans if scan.finished]
     # A preset moves the figures as much as a protocol does, so presets are not pooled.
     alike = protocols.grouped(
-        done, lambda scan: (protocols.protocol(scan), str(scan.get("Settings", "preset")))
+        done, lambda scan: (protocols.protocol(scan), f"{scan.record.settings.get('preset')}, {scan.variant}")
     )
     cohorts = [
         (*key, members, list(protocols.distributions(members)))
@@ -34,7 +66,6 @@ def write_group(output: Path, jobs: Sequence[Job]) -> None:
     changes, counts = protocols.changes(done), count_states(scans)
     participants = protocols.grouped(scans, lambda scan: scan.participant)
     rerun = dict.fromkeys(scan.participant for scan in scans if scan.state in ("failed", "never ran"))
-    combined = multi_view_volumes(scans)
     table = group_table.columns(output, doubts, changes)
     rows = [{column.name: column.read(scan) for column in table} for scan in scans]
     page = render(
@@ -46,25 +77,29 @@ def write_group(output: Path, jobs: Sequence[Job]) -> None:
         pages={name for name in participants if (output / page_name(name)).exists()},
         rerun=shlex.join(name.removeprefix("sub-") for name in rerun),
         doubts=doubts,
-        multi_view_doubts={volume: volume.warnings for volume in combined if volume.warnings},
         changes=changes,
         cohorts=cohorts,
         metrics=METRICS,
         span=Span.of,
         rule=(protocols.MIN_SCANS, protocols.OUTLIER_SCORE),
-        methods=methods_text(done, count_states(combined)["done"]),
+        methods=methods_text(
+            [scan for scan in done if not scan.record.stacks], sum(bool(scan.record.stacks) for scan in done)
+        ),
     )
-    with exclusive(output / "group_", output / "logs"), Staging() as staging:
-        staging.add(output / "group_metrics.tsv", tsv(rows).encode(errors="backslashreplace"))
-        staging.add(output / "group_metrics.json", json_bytes(group_table.dictionary(table)))
-        staging.add(output / "group_report.html", page)
+    files = {
+        output / "group_metrics.tsv": tsv(rows).encode(errors="backslashreplace"),
+        output / "group_metrics.json": json_bytes(group_table.dictionary(table)),
+        output / "group_report.html": page,
+    }
+    with exclusive(output / "group_", output / "logs"):
+        OwnFiles(output / "logs" / "written", _SIGNATURE, overwrite).write(files)
     summary = ", ".join(f"{count} {state}" for state, count in counts.items())
     logger.info("%s; %d to check. Report: %s", summary, len(doubts), output / "group_report.html")
 
 
-def _doubts(done: Sequence[Scan], distributions: Sequence[protocols.Distribution]) -> dict[Scan, list[str]]:
+def _doubts(done: Sequence[Entry], distributions: Sequence[protocols.Distribution]) -> dict[Entry, list[str]]:
     """The reasons to distrust each result that has any. The result with the most comes first."""
-    doubts = {scan: scan.warnings for scan in done}
+    doubts = {scan: list(scan.record.warnings) for scan in done}
     for distribution in distributions:
         metric, median = distribution.metric, distribution.median
         for scan in distribution.outliers:

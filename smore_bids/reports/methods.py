@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from smore_bids.dataset.entries import Entry
+from smore_bids.presets import CASCADE, METHODS
 from smore_bids.reports.protocols import grouped
-from smore_bids.reports.scans import Scan
 
 _REFERENCES = {
     "Zhao et al., MICCAI 2018": "Zhao C, Carass A, Dewey BE, et al. A deep learning based anti-aliasing "
@@ -20,14 +21,6 @@ _REFERENCES = {
     "Woo et al., 2012": "Woo J, Murano EZ, Stone M, Prince JL. Reconstruction of high-resolution tongue "
     "volumes from MRI. IEEE Transactions on Biomedical Engineering 59(12), 2012.",
 }
-_METHODS = {
-    "cascade": "a variant of SMORE (Zhao et al., MICCAI 2018) in which an anti-aliasing U-Net feeds a "
-    "super-resolution U-Net",
-    "paper": "SMORE (Zhao et al., MICCAI 2018), in which an anti-aliasing and a super-resolution EDSR "
-    "network (Lim et al., 2017) are applied in orthogonal planes",
-    "edsr": "self super-resolution (Zhao et al., ISBI 2018) with one EDSR network (Lim et al., 2017)",
-    "bspline": "cubic B-spline interpolation",
-}
 _PROFILES = {
     "estimated": "estimated from the scan",
     "measured": "taken from a measurement",
@@ -37,7 +30,7 @@ _PROFILES = {
 }
 
 
-def methods_text(done: Sequence[Scan], multi_view: int = 0) -> tuple[list[str], list[str]]:
+def methods_text(done: Sequence[Entry], multi_view: int = 0) -> tuple[list[str], list[str]]:
     """A paragraph for each way in which scans were enhanced, commonest first, and the works they cite."""
     ways = sorted(grouped(done, _way).items(), key=lambda way: -len(way[1]))
     paragraphs = [" ".join([_opening(scans), way, *_steps(scans)]) for way, scans in ways]
@@ -54,41 +47,41 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _opening(scans: Sequence[Scan]) -> str:
-    suffixes = ", ".join(sorted({scan.name.suffix for scan in scans}))
+def _opening(scans: Sequence[Entry]) -> str:
+    suffixes = ", ".join(sorted({scan.source.name.suffix for scan in scans}))
     participants = _counted(len({scan.participant for scan in scans}), "participant")
     verb = "was" if len(scans) == 1 else "were"
     return f"{_counted(len(scans), 'thick-slice scan')} ({suffixes}) of {participants} {verb}"
 
 
-def _way(scan: Scan) -> str:
+def _way(scan: Entry) -> str:
     """What the settings decide."""
-    method, steps = str(scan.get("Method")), scan.get("Settings", "steps")
+    method, steps = str(scan.record.method), scan.record.settings.get("steps")
     text = (
-        f"upsampled with smore-bids {scan.get('Versions', 'smore-bids')} "
-        f"(preset {scan.get('Settings', 'preset')}), by {_METHODS.get(method, method)}."
+        f"upsampled with smore-bids {scan.record.version} (preset {scan.record.settings.get('preset')}), "
+        f"by {METHODS[method].description if method in METHODS else method}."
     )
-    if method != "bspline":
-        weights = scan.get("Settings", "weights")
+    if method in METHODS and METHODS[method].networks:
+        weights = scan.record.settings.get("weights")
         start = f"Pre-trained weights ({weights})" if weights else "Pre-trained weights"
-        if scan.get("Settings", "from_scratch"):
+        if scan.record.settings.get("from_scratch"):
             text += f" Training used each scan alone, from random weights, for {steps} steps."
         else:
             use = f"fine-tuned on each scan for {steps} steps" if steps else "used without fine-tuning"
             text += f" {start} were {use}."
-        rotations = scan.get("InferenceRotations")
+        rotations = scan.record.inference_rotations
         if isinstance(rotations, list) and len(rotations) > 1:
             fused = "fused by Fourier burst accumulation (Delbracio and Sapiro, 2015)"
-            how = fused if scan.get("Settings", "fba_exponent") else "averaged"
+            how = fused if scan.record.settings.get("fba_exponent") else "averaged"
             text += f" Estimates from {len(rotations)} in-plane rotations were {how}."
-    if size := scan.get("Settings", "output_resolution"):
+    if size := scan.record.settings.get("output_resolution"):
         return f"{text} Results were resampled to {size} mm isotropic voxels."
-    if scan.get("Settings", "reference"):
+    if scan.record.settings.get("reference"):
         return f"{text} Results were resampled to the grid of a reference image."
     return f"{text} The output's slice spacing equals the finer in-plane pixel size."
 
 
-def _steps(scans: Sequence[Scan]) -> list[str]:
+def _steps(scans: Sequence[Entry]) -> list[str]:
     """What each scan decides, with a count where it does not hold for all."""
     counts = Counter(sentence for scan in scans for sentence in _steps_of(scan))
     return [
@@ -97,14 +90,16 @@ def _steps(scans: Sequence[Scan]) -> list[str]:
     ]
 
 
-def _steps_of(scan: Scan) -> Iterable[str]:
+def _steps_of(scan: Entry) -> Iterable[str]:
     n4 = "N4 (Tustison et al., 2010)"
-    if scan.get("BiasFieldCorrected"):
+    if scan.record.bias_field_corrected:
         yield f"The bias field was first corrected with {n4}"
-    if scan.get("BiasFieldRestored"):
+    if scan.record.bias_field_restored:
         yield f"The bias field was estimated with {n4}, divided out, and multiplied back afterwards"
-    if scan.number("Quality", "StripePercent"):
+    if scan.record.quality.stripe_percent:
         yield "An alternation in intensity between odd and even slices was removed"
     # The other methods simulate slices in their own fixed way, whatever the sidecar's profile.
-    if scan.get("Method") == "cascade" and (profile := _PROFILES.get(str(scan.get("SliceProfile", "Shape")))):
+    if scan.record.method == CASCADE.name and (
+        profile := _PROFILES.get(str(scan.record.slice_profile.shape))
+    ):
         yield f"The slice profile was {profile}"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from smore_bids.reports.scans import Scan
+from smore_bids.dataset.entries import Entry
 
 
 @dataclass(frozen=True)
@@ -19,23 +19,14 @@ class Metric:
     column: str
     title: str
     unit: str
-    read: Callable[[Scan], float | None]
+    read: Callable[[Entry], float | None]
     suspect: Literal["low", "high", "either"]
     least_spread: float
     meaning: str
 
 
-def training_curves(scan: Scan) -> dict[str, list[float]]:
-    curves = scan.get("TrainingCurves")
-    return {
-        name: curve
-        for name, curve in (curves.items() if isinstance(curves, dict) else ())
-        if curve and isinstance(curve, list) and all(isinstance(loss, int | float) for loss in curve)
-    }
-
-
-def _final_loss(scan: Scan) -> float | None:
-    ends = [statistics.fmean(curve[-5:]) for curve in training_curves(scan).values()]
+def _final_loss(scan: Entry) -> float | None:
+    ends = [statistics.fmean(curve[-5:]) for curve in scan.record.training_curves.values() if curve]
     return ends[-1] if ends else None
 
 
@@ -44,7 +35,7 @@ METRICS = (
         "dropped_slice_gain",
         "Dropped-slice gain",
         "dB",
-        lambda scan: scan.number("Quality", "DroppedSliceGain"),
+        lambda scan: scan.record.quality.dropped_slice_gain,
         "low",
         0.3,
         "Every other slice is hidden, and then predicted by the networks before fine-tuning. This is how "
@@ -54,7 +45,7 @@ METRICS = (
         "reacquisition_psnr",
         "Re-acquisition PSNR",
         "dB",
-        lambda scan: scan.number("Quality", "ReacquisitionPSNR"),
+        lambda scan: scan.record.quality.reacquisition_psnr,
         "low",
         0.7,
         "How closely the result, cut into thick slices again, matches the acquired slices. A low value means "
@@ -64,7 +55,7 @@ METRICS = (
         "packet_shift",
         "Odd/even slice shift",
         "mm",
-        lambda scan: scan.number("Quality", "PacketShift"),
+        lambda scan: scan.record.quality.packet_shift,
         "high",
         0.1,
         "How far odd and even slices lie apart in plane. A large shift means that the subject moved, and "
@@ -74,7 +65,7 @@ METRICS = (
         "stripe_percent",
         "Stripes removed",
         "%",
-        lambda scan: scan.number("Quality", "StripePercent"),
+        lambda scan: scan.record.quality.stripe_percent,
         "high",
         1.0,
         "The alternation in brightness between odd and even slices that was removed. It is 0 if none was "
@@ -84,7 +75,7 @@ METRICS = (
         "estimated_blur",
         "Estimated slice blur",
         "mm",
-        lambda scan: scan.number("SliceProfile", "EstimatedGaussianFWHM"),
+        lambda scan: scan.record.slice_profile.estimated_gaussian_fwhm,
         "either",
         0.2,
         "The through-plane blur that was read from the slices, as the FWHM of a Gaussian. It should be alike "

@@ -1,50 +1,54 @@
 """One offline page for a participant: every input image, what became of it, and its pictures."""
 
 import logging
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from smore_bids._support.files import write_bytes
-from smore_bids.dataset.job import Job
+from smore_bids._support.own_files import OwnFiles
+from smore_bids.dataset.entries import Entry, count_states, read_entries
+from smore_bids.dataset.naming import page_name
+from smore_bids.dataset.notes import without_folders
+from smore_bids.dataset.query import images_of, source_in
 from smore_bids.errors import one_line
 from smore_bids.reports import charts, protocols
 from smore_bids.reports.figures import load_pictures
 from smore_bids.reports.locking import exclusive
 from smore_bids.reports.methods import methods_text
 from smore_bids.reports.metrics import METRICS
-from smore_bids.reports.rendering import page_name, render
-from smore_bids.reports.scans import Scan, count_states, multi_view_volumes, read_scan
+from smore_bids.reports.rendering import render
 
 logger = logging.getLogger(__name__)
 
 
-def write_page(output: Path, jobs: Sequence[Job], *, redraw: bool = False) -> bool:
-    """`jobs` are all of one participant's. Returns whether the page is whole.
+def write_page(
+    root: Path, output: Path, participant: str, *, overwrite: bool = False, redraw: bool = False
+) -> bool:
+    """Write the page, and return whether it is whole.
 
     It raises nothing, since no fault in a report is worth a run: the fault is logged instead.
     """
-    path = output / page_name(jobs[0].participant)
+    path = output / page_name(participant)
     try:
         # Reading under the lock keeps a slower job from replacing the page with an older state.
         with exclusive(path, output / "logs"):
-            scans = [read_scan(job) for job in jobs]
-            done = [scan for scan in scans if scan.state == "done"]
-            details = {scan: _details(scan, redraw) for scan in done}
-            combined = multi_view_volumes(scans)
+            scans = read_entries(
+                root, output, participant, [source_in(root, image) for image in images_of(root / participant)]
+            )
+            done = [scan for scan in scans if scan.finished]
+            details = {scan: _details(root, output, scan, redraw) for scan in done}
             page = render(
                 "participant.html",
-                title=jobs[0].participant,
+                title=participant,
                 scans=scans,
                 counts=count_states(scans),
                 details=details,
                 changes=protocols.changes(done),
                 metrics=METRICS,
-                combined=combined,
-                methods=methods_text(done, count_states(combined)["done"]),
+                methods=methods_text(
+                    [scan for scan in done if not scan.record.stacks],
+                    sum(bool(scan.record.stacks) for scan in done),
+                ),
             )
-            if not path.exists() or path.read_bytes() != page:
-                write_bytes(path, page)
+            OwnFiles(output / "logs" / "written", b"Report by smore-bids", overwrite).write({path: page})
     except Exception as error:
         logger.error("%s: no report: %s; --reports-only tries again", path.name, one_line(error))
         logger.debug("Traceback for %s", path, exc_info=error)
@@ -53,14 +57,14 @@ def write_page(output: Path, jobs: Sequence[Job], *, redraw: bool = False) -> bo
     return all(detail["pictures"] for detail in details.values())
 
 
-def _details(scan: Scan, redraw: bool) -> dict[str, Any]:
+def _details(root: Path, output: Path, scan: Entry, redraw: bool) -> dict[str, object]:
     pictures, fault, sizes = None, None, protocols.voxel_size(scan)
     try:
-        pictures = load_pictures(scan.job, scan.sidecar, redraw=redraw)
+        pictures = load_pictures(output, scan, redraw=redraw)
     except Exception as error:
-        fault = one_line(error)
-        logger.error("%s: no pictures in the report: %s", scan.job.source.name, fault)
-        logger.debug("Traceback for %s", scan.job.source, exc_info=error)
+        fault = without_folders(one_line(error), root, output)
+        logger.error("%s: no pictures in the report: %s", scan.label, fault)
+        logger.debug("Traceback for %s", scan.output, exc_info=error)
     return {
         "pictures": pictures,
         "fault": fault,

@@ -6,84 +6,93 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from smore_bids.dataset.entries import Entry
+from smore_bids.pipeline.origin import NO_EFFECT_ON_IMAGE
 from smore_bids.reports.metrics import METRICS, Metric
-from smore_bids.reports.scans import Scan
 from smore_bids.scan.names import Name
 
+T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 MIN_SCANS, OUTLIER_SCORE = 5, 3.5
 _MAD_TO_SIGMA = 1.4826
 # Scanners adjust these a little from one subject to the next, so they do not define a protocol.
 _TIMING, _TIMING_TOLERANCE = ("EchoTime", "RepetitionTime", "InversionTime", "FlipAngle"), 0.05
-_NO_EFFECT_ON_RESULT = {"device", "threads", "save_checkpoints"}
 
 
 @dataclass(frozen=True)
 class Distribution:
     metric: Metric
-    values: dict[Scan, float]
+    values: dict[Entry, float]
     median: float
-    outliers: list[Scan]
+    outliers: list[Entry]
 
 
-def grouped(scans: Iterable[Scan], key: Callable[[Scan], K]) -> dict[K, list[Scan]]:
+def grouped(scans: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups = defaultdict(list)
     for scan in scans:
         groups[key(scan)].append(scan)
     return dict(groups)
 
 
-def series(scan: Scan) -> str:
+def series(scan: Entry) -> str:
     """The name without what tells one visit or repeat from the next, such as acq-cor_T2w."""
-    kept = {key: value for key, value in scan.name.entities.items() if key not in ("sub", "ses", "run")}
-    return str(Name(kept, scan.name.suffix))
+    kept = {
+        key: value for key, value in scan.source.name.entities.items() if key not in ("sub", "ses", "run")
+    }
+    return str(Name(kept, scan.source.name.suffix))
 
 
-def voxel_size(scan: Scan) -> list[float] | None:
+def voxel_size(scan: Entry) -> list[float] | None:
     """The two sides of a pixel, finer first, and then the slice spacing."""
-    sizes, axis = scan.get("InputVoxelSize"), scan.get("ThickAxis")
-    try:
-        return [*sorted(float(sizes[i]) for i in range(3) if i != axis), float(sizes[axis])]
-    except (TypeError, ValueError, LookupError):
+    record = scan.record.lead
+    sizes, axis = record.input_voxel_size, record.thick_axis
+    if not sizes or len(sizes) != 3 or axis not in range(3):
         return None
+    return [*sorted(size for i, size in enumerate(sizes) if i != axis), sizes[axis or 0]]
 
 
-def acquisition(scan: Scan) -> dict[str, str | None]:
+def _number(scan: Entry, key: str) -> float | None:
+    value = scan.record.copied(key)
+    return value if isinstance(value, int | float) else None
+
+
+def acquisition(scan: Entry) -> dict[str, str | None]:
     """Rounded, since headers of one protocol differ in their last digits."""
 
     def rounded(value: float | None, pattern: str) -> str | None:
         return None if value is None else pattern.format(float(f"{float(f'{value:.3g}'):.2g}"))
 
-    sizes, makers = voxel_size(scan), (scan.get("Manufacturer"), scan.get("ManufacturersModelName"))
+    sizes, makers = (
+        voxel_size(scan),
+        (scan.record.copied("Manufacturer"), scan.record.copied("ManufacturersModelName")),
+    )
     return {
         "voxels": " x ".join(str(rounded(size, "{:g}")) for size in sizes) + " mm" if sizes else None,
-        "thickness": rounded(scan.number("SliceProfile", "NominalThickness"), "{:g} mm thick"),
-        "acquisition type": scan.get("MRAcquisitionType"),
-        "field strength": rounded(scan.number("MagneticFieldStrength"), "{:g} T"),
+        "thickness": rounded(scan.record.slice_profile.nominal_thickness, "{:g} mm thick"),
+        "acquisition type": str(scan.record.copied("MRAcquisitionType") or "") or None,
+        "field strength": rounded(_number(scan, "MagneticFieldStrength"), "{:g} T"),
         "scanner": " ".join(map(str, filter(None, makers))) or None,
     }
 
 
-def protocol(scan: Scan) -> str:
+def protocol(scan: Entry) -> str:
     return ", ".join(map(str, filter(None, [series(scan), *acquisition(scan).values()])))
 
 
-def processing(scan: Scan) -> dict[str, Any]:
+def processing(scan: Entry) -> dict[str, object]:
     """All that the user chose and that shapes the result."""
-    settings, hashes = (
-        value if isinstance(value := scan.get(key), dict) else {} for key in ("Settings", "FileSHA256")
-    )
+    settings, hashes = scan.record.settings, scan.record.file_sha256
     return {
-        **{name: value for name, value in settings.items() if name not in _NO_EFFECT_ON_RESULT},
+        **{name: value for name, value in settings.items() if name not in NO_EFFECT_ON_IMAGE},
         **{f"{name} hash": str(digest)[:8] for name, digest in hashes.items()},
-        "version": scan.get("Versions", "smore-bids"),
+        "version": scan.record.version,
     }
 
 
-def distributions(scans: Sequence[Scan]) -> Iterator[Distribution]:
+def distributions(scans: Sequence[Entry]) -> Iterator[Distribution]:
     """An outlier lies far from the median, in units of a spread that outliers do not inflate."""
     for metric in METRICS:
         values = {scan: value for scan in scans if (value := metric.read(scan)) is not None}
@@ -98,14 +107,14 @@ def distributions(scans: Sequence[Scan]) -> Iterator[Distribution]:
         yield Distribution(metric, values, median, outliers if len(values) >= MIN_SCANS else [])
 
 
-def changes(scans: Sequence[Scan]) -> dict[Scan, list[str]]:
+def changes(scans: Sequence[Entry]) -> dict[Entry, list[str]]:
     """How each done scan differs from its participant's previous one of the same series.
 
     The first of a series has a protocol of its own, so only its settings are compared, with those
     of the participant's first scan.
     """
     found = {}
-    for own in grouped(scans, lambda scan: scan.participant).values():
+    for own in grouped(scans, lambda scan: (scan.participant, scan.variant)).values():
         for repeats in grouped(own, series).values():
             found[repeats[0]] = _settings_changes(own[0], repeats[0])
             for before, scan in pairwise(repeats):
@@ -113,23 +122,23 @@ def changes(scans: Sequence[Scan]) -> dict[Scan, list[str]]:
     return {scan: differences for scan, differences in found.items() if differences}
 
 
-def _protocol_changes(before: Scan, after: Scan) -> list[str]:
+def _protocol_changes(before: Entry, after: Entry) -> list[str]:
     return _differences(acquisition(before), acquisition(after)) + [
         f"{key}: {old:g} to {new:g}"
         for key in _TIMING
-        if (old := before.number(key)) and (new := after.number(key))
+        if (old := _number(before, key)) and (new := _number(after, key))
         if not math.isclose(old, new, rel_tol=_TIMING_TOLERANCE)
     ]
 
 
-def _settings_changes(before: Scan, after: Scan) -> list[str]:
+def _settings_changes(before: Entry, after: Entry) -> list[str]:
     """A change of preset is given alone, since the many settings that follow from it would bury it."""
-    presets = [{"preset": scan.get("Settings", "preset")} for scan in (before, after)]
+    presets = [{"preset": scan.record.settings.get("preset")} for scan in (before, after)]
     return _differences(*presets) or _differences(processing(before), processing(after))
 
 
-def _differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
-    def shown(value: Any) -> Any:
+def _differences(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:
+    def shown(value: object) -> object:
         return "n/a" if value is None else value
 
     return [

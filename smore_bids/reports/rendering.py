@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from smore_bids.reports.scans import Scan
+from smore_bids.dataset.entries import Entry
+from smore_bids.dataset.naming import page_name
 from smore_bids.version import __version__
 
 
@@ -15,16 +16,12 @@ def render(template: str, **context: Any) -> bytes:
     return _environment().get_template(template).render(context).encode(errors="backslashreplace")
 
 
-def page_name(participant: str) -> str:
-    return f"{participant}.html"
-
-
 def _url(text: object) -> str:
     return quote(str(text), errors="backslashreplace")
 
 
-def _link(scan: Scan) -> str:
-    return f"{_url(page_name(scan.participant))}#{_url(scan.job.source.name)}"
+def _link(scan: Entry) -> str:
+    return f"{_url(page_name(scan.participant))}#{_url(scan.label)}"
 
 
 def _figure(value: object, unit: str = "") -> str:

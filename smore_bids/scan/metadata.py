@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 from smore_bids._support import validators
+from smore_bids._support.json_value import Json
 from smore_bids.errors import BadDataError
 
 # What still describes the output. Slice fields are stale, and site and device names identify people.
@@ -21,16 +21,17 @@ _CARRIED_OTHERS = """
     ReceiveCoilName MTState MTPulseShape SpoilingState SpoilingType ContrastBolusIngredient TaskName Units
     SkullStripped
 """
+CARRIED = (_CARRIED_OTHERS + _CARRIED_NUMBERS).split()
 
 
 @dataclass(frozen=True)
 class Metadata:
     """A scan's sidecar fields: its `own`, which win, and those `inherited` from shared sidecars."""
 
-    own: Mapping[str, Any] = field(default_factory=dict)
-    inherited: Mapping[str, Any] = field(default_factory=dict)
+    own: Mapping[str, Json] = field(default_factory=dict)
+    inherited: Mapping[str, Json] = field(default_factory=dict)
 
-    def get(self, key: str) -> Any:
+    def get(self, key: str) -> Json:
         """None for a field that is absent, empty or "n/a"."""
         value = self.own.get(key, self.inherited.get(key))
         value = value.strip() if isinstance(value, str) else value
@@ -76,9 +77,9 @@ class Metadata:
     def without_inherited(self) -> "Metadata":
         return Metadata(self.own)
 
-    def carried(self) -> dict[str, Any]:
+    def carried(self) -> dict[str, Json]:
         """The acquisition fields that the output's sidecar repeats. A number in quotes becomes a number."""
-        fields = {key: self.get(key) for key in (_CARRIED_OTHERS + _CARRIED_NUMBERS).split()}
+        fields = {key: self.get(key) for key in CARRIED}
         for key in _CARRIED_NUMBERS.split():
             if isinstance(fields[key], str):
                 with suppress(BadDataError):  # the method does not need it, so it goes on as it was typed

@@ -25,11 +25,3 @@ class Name:
 
     def without(self, *keys: str) -> "Name":
         return Name({key: value for key, value in self.entities.items() if key not in keys}, self.suffix)
-
-    @property
-    def derivative(self) -> "Name":
-        """A source that has a description keeps it, so that two inputs never share an output."""
-        before = self.entities.get("desc")
-        return Name(
-            {**self.without("desc").entities, "desc": f"{before}Smore" if before else "smore"}, self.suffix
-        )

@@ -2,9 +2,9 @@
 
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from smore_bids._support.files import read_json
+from smore_bids._support.json_value import Json
 from smore_bids.image.nifti import is_nifti, sidecar_of, stem
 from smore_bids.scan.metadata import Metadata
 from smore_bids.scan.names import Name
@@ -13,7 +13,7 @@ from smore_bids.scan.names import Name
 def read_metadata(path: Path, root: Path | None = None) -> Metadata:
     """The JSON file beside `path`, and with a dataset's `root` those that it inherits from."""
     own, name = sidecar_of(path), Name.of(path)
-    inherited: dict[str, Any] = {}
+    inherited: dict[str, Json] = {}
     for folder in [root / part for part in reversed(path.relative_to(root).parents)] if root else []:
         for sidecar, shared in _shared_sidecars(folder, folder.stat().st_mtime_ns):
             if shared.suffix == name.suffix and shared.entities.items() <= name.entities.items():

@@ -1,5 +1,6 @@
 """An input image, and the one decision on what it is."""
 
+import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from typing import Literal
 import numpy as np
 from nibabel.spatialimages import SpatialImage
 
+from smore_bids._support.files import sha256
+from smore_bids._support.json_value import Json
 from smore_bids.errors import BadDataError, UnsuitableScanError
 from smore_bids.image import nifti
 from smore_bids.scan.content import kind_by_content, repeats_its_slices
@@ -34,10 +37,10 @@ class Source:
     standing: Standing = "named"
     lesion_masks: tuple[Path, ...] = ()
     in_memory: SpatialImage | None = None
-    sidecar: Mapping[str, object] | None = None
+    sidecar: Mapping[str, Json] | None = None
 
     @classmethod
-    def of_image(cls, image: SpatialImage, sidecar: Mapping[str, object] | None = None) -> "Source":
+    def of_image(cls, image: SpatialImage, sidecar: Mapping[str, Json] | None = None) -> "Source":
         return cls(Path(image.get_filename() or "the image"), in_memory=image, sidecar=sidecar)
 
     @cached_property
@@ -52,6 +55,13 @@ class Source:
     @cached_property
     def metadata(self) -> Metadata:
         return Metadata(self.sidecar or {}) if self.in_memory else read_metadata(self.path, self.root)
+
+    @cached_property
+    def sha256(self) -> str:
+        """The hash of its file, or of the voxels of an image in memory."""
+        if self.in_memory:
+            return hashlib.sha256(nifti.read_volumes(self.in_memory).tobytes()).hexdigest()
+        return sha256(self.path)
 
     def open(self) -> SpatialImage:
         return self.in_memory or nifti.open_image(self.path)

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from smore_bids.networks import profile_estimator
 from smore_bids.networks.cascade import Cascade
 from smore_bids.networks.edsr import EDSR, Task, pair_loss
-from smore_bids.physics.slice_profile import FWHM_PER_SIGMA, LOG_WIDTHS
+from smore_bids.networks.weights_file import build_network
+from smore_bids.physics.slice_profile import LOG_WIDTHS, gaussian_equivalent
 from smore_bids.physics.slice_selection import SliceSelection
 from smore_bids.training.sampling import PatchSampler, any_axes, chance, log_uniform, uniform
 
@@ -20,13 +21,18 @@ Loss = Callable[[], Tensor]
 
 @dataclass(frozen=True)
 class PretrainingRecipe:
-    """`build` makes the untrained network; `loss` takes it, a sampler and the batch size."""
+    """`networks` are trained together. `loss` takes their one module, a sampler and the batch size."""
 
-    build: Callable[[], nn.Module]
+    networks: tuple[str, ...]
     loss: Callable[..., Loss]
     steps: int
     batch_size: int
     learning_rate: float
+
+    def build(self, network: Callable[[str], nn.Module] = build_network) -> nn.Module:
+        """The module to train, from a function that gives each network by its name."""
+        first, *others = map(network, self.networks)
+        return Cascade(first, *others) if others else first
 
 
 def recontrast(patches: Tensor) -> Tensor:
@@ -88,8 +94,7 @@ def _width_loss(reader: profile_estimator.ProfileEstimator, sampler: PatchSample
         k = k.clamp(1.2, profile_estimator.LARGEST_K)
         equivalent = log_uniform(count, math.exp(LOG_WIDTHS[0]), math.exp(LOG_WIDTHS[-1]), device)
         k, power = k.minimum(13 / equivalent), _powers(count, device)
-        variance = (torch.lgamma(3 / power) - torch.lgamma(1 / power)).exp() / math.log(2) ** (2 / power) / 4
-        widths = equivalent / (FWHM_PER_SIGMA * variance.sqrt())
+        widths = equivalent / gaussian_equivalent(power, torch.lgamma)
         shift = uniform(count, -2, 2, device)
         slices = noisy_slices(
             SliceSelection(profile_estimator.PATCH[0], samples, k, shift, widths, power), patches
@@ -114,17 +119,17 @@ def _edsr_loss(task: Task, network: EDSR, sampler: PatchSampler, count: int) -> 
 
 
 RECIPES = {
-    "cascade": PretrainingRecipe(Cascade, _cascade_loss, steps=40_000, batch_size=16, learning_rate=2e-3),
-    "width": PretrainingRecipe(
-        profile_estimator.ProfileEstimator, _width_loss, steps=20_000, batch_size=128, learning_rate=3e-3
+    "cascade": PretrainingRecipe(
+        ("saa", "ssr"), _cascade_loss, steps=40_000, batch_size=16, learning_rate=2e-3
     ),
+    "width": PretrainingRecipe(("width",), _width_loss, steps=20_000, batch_size=128, learning_rate=3e-3),
     "paper_saa": PretrainingRecipe(
-        EDSR, partial(_edsr_loss, "saa"), steps=20_000, batch_size=64, learning_rate=2e-3
+        ("paper_saa",), partial(_edsr_loss, "saa"), steps=20_000, batch_size=64, learning_rate=2e-3
     ),
     "paper_ssr": PretrainingRecipe(
-        EDSR, partial(_edsr_loss, "ssr"), steps=20_000, batch_size=64, learning_rate=2e-3
+        ("paper_ssr",), partial(_edsr_loss, "ssr"), steps=20_000, batch_size=64, learning_rate=2e-3
     ),
     "edsr": PretrainingRecipe(
-        EDSR, partial(_edsr_loss, "truncation"), steps=20_000, batch_size=64, learning_rate=2e-3
+        ("edsr",), partial(_edsr_loss, "truncation"), steps=20_000, batch_size=64, learning_rate=2e-3
     ),
 }

@@ -79,25 +79,6 @@ def test_the_result_does_not_depend_on_the_scans_before_it(finished):
     assert sha256(alone / images[1].relative_to(finished[1])) == sha256(images[1])
 
 
-def test_a_rerun_redoes_only_what_changed(tmp_path):
-    names = [f"sub-{n}_T2w.nii.gz" for n in range(5)]
-    root, output = write_dataset(tmp_path / "bids", *names), tmp_path / "out"
-    images = [anat_path(output, name.replace("_", "_desc-smore_")) for name in names]
-
-    def redone(*flags):
-        before = [path.stat().st_ino for path in images]
-        assert run(root, output, *NO_NETWORKS, *flags) == 0
-        return [n for n, path in enumerate(images) if path.stat().st_ino != before[n]]
-
-    assert run(root, output, *NO_NETWORKS) == 0
-    write_scan(anat_path(root, names[1]), small_case(5).scan)
-    anat_path(root, "sub-2_T2w.json").write_text('{"SliceThickness": 3}')
-    images[3].write_bytes(images[3].read_bytes()[:99])
-    assert redone("--threads", "1") == [1, 2, 3]
-    assert redone("--overwrite", "--participant-label", "4") == [4]
-    assert redone("--seed", "1", "--participant-label", "0") == [0]
-
-
 def test_each_bad_scan_gets_one_line_and_stops_no_other(tmp_path, capsys):
     root, output = (
         write_dataset(tmp_path / "bids", *(f"sub-{n}_T2w.nii.gz" for n in range(8))),

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-import safetensors
+import safetensors.torch
 
 from smore_bids import enhance
 from smore_bids.evaluation.phantom import head_phantom
@@ -39,6 +39,16 @@ def test_an_interrupted_run_resumes_to_the_same_weights(folder, tmp_path, monkey
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr(pretrain, "__version__", "0.1.0")
         assert smore("pretrain", folder, "-o", resumed, *FLAGS) == 130
+    state = resumed.with_name("resumed.safetensors.resume")
+    with safetensors.safe_open(state, "pt") as file:
+        header = json.loads(file.metadata()["smore"])
+    del header["Architectures"]  # as version 0.3.0 stored it
+    header["Plan"] |= {
+        key: {f"{n}.nii": h for n, h in enumerate(header["Plan"][key])} for key in ("Training", "Validation")
+    }
+    safetensors.torch.save_file(
+        safetensors.torch.load(state.read_bytes()), state, {"smore": json.dumps(header)}
+    )
     assert smore("pretrain", folder, "-o", resumed, *FLAGS, "--seed", "1") == 64
     assert smore("pretrain", folder, "-o", resumed, *FLAGS) == 0
     assert len(saves) == 5 + 2 + 1
@@ -62,9 +72,11 @@ def test_the_file_records_its_data_and_serves_as_weights(folder, tmp_path):
     with safetensors.safe_open(output, "pt") as file:
         record = json.loads(file.metadata()["smore"])
     plan = record["Plan"]
-    assert plan["Training"] | plan["Validation"] == {
-        p.name: hashlib.sha256(p.read_bytes()).hexdigest() for p in folder.iterdir()
+    assert {*plan["Training"], *plan["Validation"]} == {
+        hashlib.sha256(p.read_bytes()).hexdigest() for p in folder.iterdir()
     }
+    assert b"s0_T1w" not in output.read_bytes()
+    assert record["Architectures"]["saa"]["Widths"] == [32, 64, 96]
     assert (len(plan["Training"]), len(plan["Validation"]), plan["Recipes"]["cascade"]["steps"]) == (2, 1, 1)
     assert record["Curves"]["cascade"][0]["Validation"] > 0
     used = enhance(small_case().scan, replace(UNTUNED, weights=output)).provenance["Checkpoints"]

@@ -26,7 +26,7 @@ def test_eight_participants_at_once_and_a_second_job_on_one_of_them(tmp_path):
     for n in range(1, 9):  # each participant's brightness tells whose image an output is
         write_scan(anat_path(root, f"sub-0{n}_T2w.nii.gz"), nib.Nifti1Image(voxels(scan) * n, scan.affine))
     runs = [start(root, output, "--participant-label", f"0{n}") for n in range(1, 9)]
-    runs.append(start(root, output, "--participant-label", "01", "--overwrite", "--output-dtype", "int16"))
+    runs.append(start(root, output, "--participant-label", "01", "--overwrite"))
     for run in runs:
         assert "ERROR" not in finish(run)
 

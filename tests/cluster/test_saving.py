@@ -17,6 +17,7 @@ from smore_bids import Settings, enhance
 from smore_bids._support.files import Staging
 from smore_bids.dataset.store import save
 from smore_bids.errors import OutputError
+from smore_bids.pipeline.provenance import Origin
 from tests.cluster.helpers import whole_outputs
 from tests.support import small_case
 
@@ -31,7 +32,13 @@ def write():
     def write(folder, number):
         image = nib.Nifti1Image(np.full((4, 4, 4), number, np.float32), np.eye(4))
         marked = replace(result, image=image, checkpoints=dict.fromkeys(["SAA", "SSR"], bytes([number])))
-        save(marked, folder / "x.nii.gz", {"Fingerprint": number}, Settings(save_checkpoints=True))
+        save(
+            marked,
+            folder / "x.nii.gz",
+            Origin(fingerprint=str(number)),
+            Settings(save_checkpoints=True),
+            lambda: None,
+        )
 
     return write
 
@@ -41,7 +48,7 @@ def finished_number(folder):
     if not (sidecar := whole_outputs(folder).get("x.nii.gz")):
         return None
     numbers = {path.read_bytes()[0] for path in map(folder.joinpath, FILES[2:])}
-    [number] = numbers | {sidecar["Fingerprint"], nib.load(folder / "x.nii.gz").get_fdata().max()}
+    [number] = numbers | {int(sidecar["Fingerprint"]), nib.load(folder / "x.nii.gz").get_fdata().max()}
     return number
 
 

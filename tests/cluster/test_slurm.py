@@ -55,10 +55,10 @@ def calls(tmp_path, monkeypatch):
     return read
 
 
-def plan(root, output, *flags):
+def plan(root, output, *flags, status=0):
     """The new folder of scripts."""
     before = set(Path(output).glob("logs/slurm/*"))
-    assert smore.main(["slurm", str(root), str(output), *flags]) == 0
+    assert smore.main(["slurm", str(root), str(output), *flags]) == status
     [folder] = set(Path(output).glob("logs/slurm/*")) - before
     return folder.absolute()
 
@@ -92,15 +92,17 @@ def test_only_participants_with_work_left_are_queued(tmp_path, calls):
     (output / "sub-06.html").unlink()
     write_scan(anat_path(root, "sub-08_T1w.nii.gz"), nib.Nifti1Image(voxels(scan), np.eye(4)))
 
-    def queued(*flags):
-        folder = plan(root, output, *NO_NETWORKS, "--submit", "--participants-per-task", "9", *flags)
+    def queued(*flags, status=0):
+        folder = plan(
+            root, output, *NO_NETWORKS, "--submit", "--participants-per-task", "9", *flags, status=status
+        )
         return [int(label[4:]) for task in submitted_tasks(calls, folder) for label in task]
 
-    assert queued() == [2, 3, 4, 5, 6]
+    assert queued(status=73) == [4, 5, 6]
     assert json.loads((output / "logs/sub-08/sub-08_T1w.nii.gz.json").read_text())["State"] == "skipped"
-    assert queued("--modalities", "T2w", "--no-reports") == [2, 3, 5]
+    assert queued("--modalities", "T2w", "--no-reports", "--update", status=73) == [3, 5]
     assert queued("--participant-label", "01", "sub-07") == []
-    assert queued("--overwrite") == queued("--output-dtype", "int16") == [1, 2, 3, 4, 5, 6, 7]
+    assert queued("--overwrite") == queued("--desc", "other") == [1, 2, 3, 4, 5, 6, 7]
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from smore_bids.dataset.naming import output_path
 from smore_bids.dataset.query import Selection, find_sources
 from smore_bids.errors import NothingSelectedError, SmoreError, UsageError
 from smore_bids.scan.kind import kind_by_name
 from smore_bids.scan.names import Name
 from smore_bids.scan.sidecars import read_metadata
+from smore_bids.scan.source import Source
 from tests.support import anat_path, write_dataset
 
 NAMES = [
@@ -128,7 +130,10 @@ def test_different_sources_never_share_an_output_and_no_output_is_taken_again():
         "_".join(["sub-1", *(f"{key}-{rng.choice('ab')}" for key in keys if rng.random() < 0.5), "T2w"])
         for _ in range(300)
     }
-    outputs = [Name.of(Path(f"{stem}.nii.gz")).derivative for stem in stems]
+    outputs = [
+        Name.of(output_path(Path("o"), Source(Path(f"b/{stem}.nii.gz"), Path("b")), "smore"))
+        for stem in stems
+    ]
     assert len({str(name) for name in outputs}) == len(stems)
     assert all(kind_by_name(name).kind == "output" and list(name.entities)[-1] == "desc" for name in outputs)
 

@@ -9,6 +9,7 @@ import pytest
 
 from smore_bids import Settings
 from smore_bids.cli.bids_app import main
+from smore_bids.dataset.store import read_stored
 from smore_bids.pipeline.provenance import SIDECAR_FORMAT
 from tests.support import anat_path, small_case, write_dataset, write_scan
 
@@ -21,6 +22,8 @@ def test_the_group_level_and_the_settings_read_a_stored_sidecar(number, tmp_path
     shutil.copy(stored, anat_path(output, "sub-01_desc-smore_T2w.json"))
     assert main([str(root), str(output), "group"]) == 0
     [row] = csv.DictReader((output / "group_metrics.tsv").read_text().splitlines(), delimiter="\t")
-    assert row["status"] == "done"
+    assert (row["preset"], row["anisotropy"]) == (json.loads(stored.read_text())["Settings"]["preset"], "4")
+    found = read_stored(anat_path(output, "sub-01_desc-smore_T2w.nii.gz"))
+    assert (found.record.as_json(), found.edited) == (json.loads(stored.read_text()), False)
     settings = json.loads(stored.read_text())["Settings"]
     assert Settings(**settings).as_json().items() >= settings.items()

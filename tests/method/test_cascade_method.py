@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from smore_bids.methods import cascade as cascade_method
 from smore_bids.methods.augmentation import augmentations
 from smore_bids.methods.cascade import CascadeMethod
+from smore_bids.methods.registry import build_method
 from smore_bids.methods.stack import Stack
 from smore_bids.networks import cascade
 from smore_bids.networks import device as devices
@@ -11,7 +11,6 @@ from smore_bids.networks.tiling import plan_tiles
 from smore_bids.networks.unet import HALO, PLANAR_HALO
 from smore_bids.physics.slice_profile import SliceProfile
 from smore_bids.physics.slice_selection import SliceSelection
-from smore_bids.pipeline.reconstruct import build_method
 from smore_bids.settings import Settings
 from smore_bids.training import optimiser
 from tests.support import small_case, voxels
@@ -35,9 +34,7 @@ def test_tiles_give_the_result_of_the_whole(shape, from_scratch):
     settings = Settings(inference_rotations=[0], from_scratch=from_scratch)
     stack = stack_of(torch.rand(shape, generator=torch.Generator().manual_seed(0)))
     whole, limit = build_method(settings, CPU), stack.slices.numel() * 2 // 3
-    pieces = CascadeMethod(settings.recipe, from_scratch=from_scratch, tile_voxels=limit)
-    for role, network in pieces.networks.items():
-        network.load_state_dict(whole.networks[role].state_dict())
+    pieces = CascadeMethod(settings.recipe, whole.networks, tile_voxels=limit)
     assert len(plan_tiles(shape, PLANAR_HALO, limit)) > 1
     torch.testing.assert_close(pieces.predict(stack, ignore), whole.predict(stack, ignore), atol=2e-5, rtol=0)
 
@@ -93,22 +90,21 @@ def test_bfloat16_stays_close_to_float32(monkeypatch):
 
 
 @pytest.mark.parametrize(("from_scratch", "share"), [(False, 0.7), (True, 1.0)])
-def test_only_pretrained_weights_are_pulled_back_to_their_start(monkeypatch, from_scratch, share):
+def test_only_pretrained_weights_are_pulled_back_to_their_start(from_scratch, share):
     stack = stack_of(torch.from_numpy(voxels(small_case().scan)).movedim(2, 0)[:6, 8:24, 8:24] / 1000)
 
-    def change():
+    def change(**options):
         with devices.reproducible(CPU, 0):
             method = build_method(
-                Settings(steps=2, batch_size=1, patch_size=8, from_scratch=from_scratch), CPU
+                settings := Settings(steps=2, batch_size=1, patch_size=8, from_scratch=from_scratch), CPU
             )
+            method = CascadeMethod(settings.recipe, method.networks, **options)
             weights = [weight for network in method.networks.values() for weight in network.parameters()]
             start = torch.cat([weight.flatten() for weight in weights])
             method.fine_tune(stack, ignore)
         return torch.cat([weight.flatten() for weight in weights]) - start
 
-    kept = change()
-    monkeypatch.setattr(cascade_method, "TUNED_SHARE", 1)
-    whole = change()
+    kept, whole = change(), change(tuned_share=1)
     assert whole.abs().max() > 1e-4
     torch.testing.assert_close(kept, share * whole, atol=1e-6, rtol=0)
 

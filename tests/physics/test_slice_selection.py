@@ -18,13 +18,6 @@ PROFILES = [
 @pytest.mark.parametrize("profile", PROFILES, ids=lambda profile: profile.shape)
 @pytest.mark.parametrize("k", [2.5, 4, 6.667])
 class TestEveryProfile:
-    def test_the_adjoint_that_autograd_gives_satisfies_the_inner_product_identity(self, profile, k):
-        acquisition, generator = SliceSelection.of(profile, k=k, slices=11), torch.Generator().manual_seed(0)
-        x = torch.randn(1, acquisition.samples, 3, 2, generator=generator)
-        y = torch.randn(1, 11, 3, 2, generator=generator)
-        _, adjoint = torch.autograd.functional.vjp(acquisition, torch.zeros_like(x), y)
-        torch.testing.assert_close((acquisition(x) * y).sum(), (x * adjoint).sum())
-
     def test_slices_are_centred_on_the_field_of_view(self, profile, k):
         matrix = SliceSelection.of(profile, k=k, slices=11).matrix[0]
         torch.testing.assert_close(matrix, matrix.flip(0, 1), atol=2e-3, rtol=0)

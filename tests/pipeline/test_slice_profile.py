@@ -9,10 +9,10 @@ from smore_bids import Settings, SmoreError, enhance
 from smore_bids.evaluation.simulation import simulate
 from smore_bids.networks.device import reproducible
 from smore_bids.physics.slice_profile import LOG_WIDTHS, SliceProfile
+from smore_bids.pipeline.fit import refined_profile
 from smore_bids.pipeline.plan import make_plan
 from smore_bids.pipeline.prepare import prepare
 from smore_bids.pipeline.profile_choice import read_profile
-from smore_bids.pipeline.reconstruct import refined_profile
 from smore_bids.scan.metadata import Metadata
 from smore_bids.scan.source import Source
 from tests.support import SHARED, UNTUNED, needs_shared, small_case
@@ -99,7 +99,7 @@ def test_the_estimate_keeps_a_flags_thickness_and_leans_narrow_when_unsure():
 
 def estimated_width(scan):
     """In slice spacings, with no sidecar."""
-    prepared = prepare(source := Source.of_image(scan), make_plan(source, UNTUNED))
+    [prepared] = prepare(source := Source.of_image(scan), make_plan(source, UNTUNED))
     with reproducible(torch.device("cpu"), 0):
         return refined_profile(torch.from_numpy(prepared.slices), prepared.plan)[0].profile.equivalent_width
 

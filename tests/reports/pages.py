@@ -10,10 +10,15 @@ import re
 import numpy as np
 from PIL import Image
 
+from smore_bids import __version__
 from smore_bids.cli.bids_app import main
-from smore_bids.dataset.description import job_for
+from smore_bids.dataset.entries import Entry
+from smore_bids.dataset.freshness import Outcome
+from smore_bids.dataset.naming import output_path
+from smore_bids.dataset.notes import record_note
 from smore_bids.image.nifti import sidecar_of
-from smore_bids.reports.scans import Scan
+from smore_bids.pipeline.provenance import Provenance
+from smore_bids.pipeline.task import Enhance
 from smore_bids.scan.source import Source
 from smore_bids.settings import Settings
 from tests.support import anat_path
@@ -47,12 +52,12 @@ def run_group(root, output, *flags):
 def sidecar_for(settings=None, **fields):
     settings = settings or Settings()
     return {
-        "Method": settings.recipe.method,
+        "Method": settings.method.name,
         "InputVoxelSize": [0.9, 0.9, 4.0],
         "ThickAxis": 2,
         "InferenceRotations": list(settings.recipe.inference_rotations),
         "Settings": settings.as_json(),
-        "Versions": {"smore-bids": "1.2.3"},
+        "Versions": {"smore-bids": __version__},
         "Fingerprint": "0",
         **fields,
     }
@@ -60,16 +65,24 @@ def sidecar_for(settings=None, **fields):
 
 def scan_named(folder, name, settings=None, **fields):
     """A done scan in memory."""
-    job = job_for(folder / "out", Source(anat_path(folder / "bids", name), folder / "bids", "found"))
-    return Scan(job, "done", sidecar=sidecar_for(settings, Sources=[job.uri], **fields))
+    source = Source(anat_path(folder / "bids", name), folder / "bids", "found")
+    record = Provenance.model_validate(sidecar_for(settings, Sources=[source.uri], **fields))
+    return Entry(
+        name.split("_")[0], source, output_path(folder / "out", source, "smore"), "done", record=record
+    )
 
 
 def write_done(folder, name, settings=None, **fields):
     """Empty images with a sidecar: all that the group level reads."""
-    scan = scan_named(folder, name, settings, **fields)
-    for path in (scan.job.source, scan.job.output):
+    scan = scan_named(folder, name, settings)
+    for path in (scan.source.path, scan.output):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
     (folder / "bids/dataset_description.json").write_text('{"Name": "test", "BIDSVersion": "1.10.1"}')
-    sidecar_of(scan.job.output).write_text(json.dumps(scan.sidecar))
-    return scan.job
+    sidecar_of(scan.output).write_text(json.dumps(scan.record.as_json() | fields))
+    return scan
+
+
+def write_note(folder, scan, state, reason):
+    task = Enhance(source=scan.source, settings=Settings(), output=scan.output)
+    record_note(folder / "out", Outcome(task, state, reason))

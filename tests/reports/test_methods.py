@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from smore_bids import __version__
 from smore_bids.reports.methods import methods_text
 from smore_bids.settings import Settings
 from tests.reports.pages import scan_named
@@ -25,7 +26,7 @@ def scan(label="01", settings=None, **fields):
 def test_the_text_and_its_references_follow_the_settings(settings, words, authors):
     [paragraph], references = methods_text([scan(settings=settings)])
     assert paragraph.startswith(
-        "1 thick-slice scan (T2w) of 1 participant was upsampled with smore-bids 1.2.3"
+        f"1 thick-slice scan (T2w) of 1 participant was upsampled with smore-bids {__version__}"
     )
     assert words in paragraph
     assert [reference.split()[0] for reference in references] == authors

@@ -2,16 +2,14 @@ import json
 import re
 import shutil
 import threading
-from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
-import pytest
 
 from smore_bids.cli.bids_app import main
-from smore_bids.dataset.query import Selection
-from smore_bids.execution import participant, steps
-from smore_bids.pipeline import reconstruct
+from smore_bids.dataset.planning import Request
+from smore_bids.execution import participant
+from smore_bids.pipeline import run as pipeline
 from smore_bids.settings import Settings
 from tests.reports.pages import MARKUP, pictures_in, text_of
 from tests.support import NO_NETWORKS, anat_path, small_case, write_dataset, write_scan
@@ -96,27 +94,6 @@ def test_curves_figures_and_warnings_are_the_sidecars(study):
     assert "1 of them to check" in text_of(output / "sub-01.html")
 
 
-@pytest.mark.parametrize(
-    ("sidecar", "expected"),
-    [
-        (
-            '{"Sources": ["bids:raw:sub-01/a.nii"], "Warnings": ["It moved."], '
-            '"Stacks": [{"Name": "a.nii", "Displacement": 2.5}, 3]}',
-            "a.nii It moved. Stack Turned by Moved by Share that agrees with the first a.nii n/a 2.5 mm n/a",
-        ),
-        ("{}", "One volume from several stacks."),
-        ("{", "is not valid JSON"),
-    ],
-)
-def test_a_multi_view_volume_gets_a_section_with_whatever_its_sidecar_holds(study, sidecar, expected):
-    root, output = study
-    volume = output / "sub-01/ses-a/anat/sub-01_ses-a_desc-smoreMultiview_T2w.nii.gz"
-    volume.touch()
-    volume.with_suffix("").with_suffix(".json").write_text(sidecar)
-    assert rebuild(root, output) == 0
-    assert expected in text_of(output / "sub-01.html", volume.name)
-
-
 def test_a_page_refers_to_nothing_outside_itself(study):
     targets = re.findall(r'(?:src|href)="([^"]*)"', (study[1] / "sub-01.html").read_text())
     assert {target[:1] == "#" or target.startswith("data:image/png") for target in targets} == {True}
@@ -130,15 +107,17 @@ def test_a_page_is_there_while_the_next_participant_is_still_in_the_networks(tmp
     )
     (output / "sub-02.html").mkdir(parents=True)
     written, seen = threading.Event(), []
-    write_page, real = participant.write_page, reconstruct.reconstruct
+    write_page, real = participant.write_page, pipeline.fit
 
     def slow(*arguments):
         seen.append(not seen or (written.wait(120) and "1 done" in text_of(output / "sub-01.html")))
         return real(*arguments)
 
-    monkeypatch.setattr(participant, "write_page", lambda *arguments: (write_page(*arguments), written.set()))
-    monkeypatch.setattr(reconstruct, "reconstruct", slow)
-    assert participant.run(root, output, Selection(), BSPLINE) == 0
+    monkeypatch.setattr(
+        participant, "write_page", lambda *given, **more: (write_page(*given, **more), written.set())
+    )
+    monkeypatch.setattr(pipeline, "fit", slow)
+    assert participant.run(Request(root, output, settings=BSPLINE)) == 0
     assert seen == [True, True]
     assert (output / "sub-02/anat/sub-02_desc-smore_T2w.json").exists()
 
@@ -154,11 +133,9 @@ def test_a_page_that_cannot_be_written_is_an_error_and_stops_no_other(study, cap
 
 def test_figures_that_cannot_be_saved_cost_a_warning_and_not_the_scan(study, caplog):
     root, output = study
-    [job] = participant.find_jobs(root, output, Selection(["03"]))
-    job = replace(job, figures=output / "README")
-    loaded = steps.load(job, BSPLINE, overwrite=False)
-    steps.store(job, loaded, reconstruct.reconstruct(loaded.prepared))
-    assert steps.load(job, BSPLINE, overwrite=False) is None
+    (output / "sub-03").mkdir()
+    (output / "sub-03/figures").touch()
+    assert main([str(root), str(output), "participant", "--participant-label", "03", *NO_NETWORKS]) == 0
     assert "sub-03_T2w.nii.gz: the report's figures were not saved" in caplog.text
 
 

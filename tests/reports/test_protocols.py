@@ -19,7 +19,7 @@ def scan(name, settings=None, **fields):
         ({"EchoTime": 0.12}, ["EchoTime: 0.1 to 0.12"]),
         ({"settings": Settings(preset="fast")}, ["preset: standard to fast"]),
         ({"settings": Settings(seed=7)}, ["seed: 0 to 7"]),
-        ({"Versions": {"smore-bids": "2.0"}}, ["version: 1.2.3 to 2.0"]),
+        ({"Versions": {"smore-bids": "2.0"}}, ["version: 0.4.0 to 2.0"]),
         ({"InputVoxelSize": [0.90002, 0.9, 3.99998], "EchoTime": 0.102}, None),
         ({"settings": Settings(device="cpu", threads=2)}, None),
     ],

@@ -4,10 +4,10 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from smore_bids.methods import stack as stacks
+from smore_bids.methods.registry import build_method
 from smore_bids.physics.bloch import bloch_profile
 from smore_bids.physics.slice_profile import SliceProfile
 from smore_bids.physics.slice_selection import SliceSelection
-from smore_bids.pipeline.reconstruct import build_method
 from smore_bids.settings import Settings
 from smore_bids.training.optimiser import Optimiser, orthogonalised
 from smore_bids.training.recipes import RECIPES

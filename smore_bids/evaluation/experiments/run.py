@@ -5,18 +5,18 @@ import json
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from smore_bids._support.files import require_writable, sha256, write_bytes, write_json
-from smore_bids.dataset.store import fingerprint
-from smore_bids.errors import BadDataError, UsageError, about
+from smore_bids._support.files import require_writable, write_bytes, write_json
+from smore_bids.errors import BadDataError, OutputError, UsageError, about
 from smore_bids.evaluation.experiments.summary import write_summary
 from smore_bids.evaluation.experiments.trials import ANIMAL, SLICES, SYSTEMS, THREE_VIEWS, TRUTH, Trial
+from smore_bids.pipeline.origin import origin_of
 from smore_bids.scan.collection import isotropic_scans
-from smore_bids.scan.metadata import Metadata
+from smore_bids.scan.source import Source
 from smore_bids.settings import Settings
 from smore_bids.version import __version__
 
@@ -52,11 +52,26 @@ def run_experiments(
     if animal and not animals:
         raise UsageError(f"{folder}: no scan's name matches {animal!r}")
     require_writable(output)
-    trials, digest, rows, planes = list_trials(scans, animals, ks), cache(sha256), [], []
+    # Tables and figures are ours only in a folder where trials have run.
+    foreign = (
+        []
+        if (output / "trials").is_dir()
+        else [p for p in output.iterdir() if p.suffix in (".tsv", ".png", ".json")]
+    )
+    if foreign:
+        raise OutputError(
+            f"{output}: holds {foreign[0].name}, which is not from these experiments; use a new folder"
+        )
+    trials, sources, rows, planes = (
+        list_trials(scans, animals, ks),
+        {scan: Source(scan) for scan in scans},
+        [],
+        [],
+    )
     for number, trial in enumerate(trials, 1):
         system = replace(settings, preset=SYSTEMS.get(trial.system, "bspline"))
         key = [
-            fingerprint([(digest(trial.scan), Metadata())], system),
+            origin_of([sources[trial.scan]], [], system).fingerprint,
             trial.experiment,
             trial.k,
             trial.system,

@@ -9,16 +9,13 @@ from scipy.spatial.transform import Rotation
 
 from smore_bids.evaluation.cases import Case, in_voxel_units
 from smore_bids.evaluation.scoring import scores
-from smore_bids.evaluation.simulation import Simulation, simulate
+from smore_bids.evaluation.simulation import simulate
 from smore_bids.image import nifti
 from smore_bids.image.geometry import Grid
 from smore_bids.image.intensity import IntensityScale
 from smore_bids.image.resampling import resample
-from smore_bids.pipeline.combine import EnhancedStack, combine
-from smore_bids.pipeline.finish import finish
-from smore_bids.pipeline.plan import make_plan
-from smore_bids.pipeline.prepare import prepare
-from smore_bids.pipeline.reconstruct import reconstruct
+from smore_bids.pipeline.run import Pipeline
+from smore_bids.pipeline.task import Combine, Enhance
 from smore_bids.scan.source import Source
 from smore_bids.settings import Settings
 
@@ -42,16 +39,16 @@ class Trial:
         if self.system == TRUTH:
             voxels = case.truth
         elif self.experiment == THREE_VIEWS:
-            stacks = three_views(image, self.k, replace(settings, preset=SYSTEMS[self.system]))
-            voxels = nifti.read_voxels(combine(stacks).image)
+            task = three_views(image, self.k, replace(settings, preset=SYSTEMS[self.system]))
+            voxels = nifti.read_voxels(Pipeline().run(task).image)
         else:
             voxels = case.enhanced(replace(settings, preset=SYSTEMS[self.system]))
         truth = None if self.system == TRUTH else case.truth
         return scores(voxels, truth, case.mask, IntensityScale.of(case.truth)), voxels[len(voxels) * 2 // 5].T
 
 
-def three_views(image: nib.Nifti1Image, k: float, settings: Settings) -> list[EnhancedStack]:
-    """Orthogonal stacks, enhanced. Between them the subject moves a few voxels and degrees."""
+def three_views(image: nib.Nifti1Image, k: float, settings: Settings) -> Combine:
+    """The task of combining orthogonal stacks, between which the subject moves a few voxels and degrees."""
     grid, voxels, rng = Grid.of(image), nifti.read_voxels(image), np.random.default_rng(settings.seed)
     centre = nib.affines.apply_affine(grid.affine, (np.array(grid.shape) - 1) / 2)
     simulations = [simulate(image, k=k, axis=2)]
@@ -60,12 +57,10 @@ def three_views(image: nib.Nifti1Image, k: float, settings: Settings) -> list[En
         motion = nib.affines.from_matvec(turn, centre - turn @ centre + rng.uniform(-3, 3, 3) * grid.spacing)
         moved = resample(voxels, Grid(grid.shape, motion @ grid.affine), grid).clip(voxels.min())
         simulations.append(simulate(nib.Nifti1Image(moved, grid.affine), k=k, axis=axis))
-    return [_enhanced(simulation, replace(settings, n4=False)) for simulation in simulations]
-
-
-def _enhanced(simulation: Simulation, settings: Settings) -> EnhancedStack:
-    if settings.recipe.method != "cascade":  # these estimate no profile, and the joint fit needs one
+    settings = replace(settings, n4=False)
+    if not settings.estimates_profile:  # the joint fit needs one
         settings = replace(settings, slice_profile="gaussian")
-    source = Source.of_image(simulation.scan, simulation.sidecar)
-    prepared = prepare(source, make_plan(source, settings))
-    return EnhancedStack(f"axis {simulation.axis}", prepared, finish(prepared, reconstruct(prepared)))
+    stacks = (
+        Enhance(source=Source.of_image(each.scan, each.sidecar), settings=settings) for each in simulations
+    )
+    return Combine(stacks=tuple(stacks), settings=settings)

@@ -25,7 +25,7 @@ _FOR_TASKS_ONLY = re.compile(r"--(constraint|prefer|gres|[a-z-]*gpu[a-z-]*)\b")
 
 
 @dataclass(frozen=True)
-class Request:
+class Resources:
     """What to ask of SLURM. `gpus` is N or TYPE:N, and `extra` holds sbatch's own options for both jobs."""
 
     time: str
@@ -60,7 +60,7 @@ def _options(extra: Sequence[str], *values: object) -> list[str]:
 
 
 def write_scripts(
-    output: Path, participants: Sequence[str], request: Request, task_command: str, group_command: str
+    output: Path, participants: Sequence[str], resources: Resources, task_command: str, group_command: str
 ) -> Path:
     """Returns submit.sh. Each call gets a new folder, so that it disturbs no earlier submission."""
     templates = Environment(
@@ -73,8 +73,8 @@ def write_scripts(
     for name in ("participant.sh", "group.sh", "submit.sh"):
         script = templates.get_template(f"{name}.jinja").render(
             participants=participants,
-            tasks=math.ceil(len(participants) / request.participants_per_task),
-            request=request,
+            tasks=math.ceil(len(participants) / resources.participants_per_task),
+            resources=resources,
             task_command=task_command,
             group_command=group_command,
         )

@@ -1,0 +1,97 @@
+"""The tasks of a dataset run, planned session by session."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from smore_bids.dataset import naming
+from smore_bids.dataset.query import Selection, find_sources
+from smore_bids.errors import SmoreError
+from smore_bids.pipeline.task import Combine, Enhance, Task
+from smore_bids.scan.contrast import contrast_difference
+from smore_bids.scan.names import Name
+from smore_bids.scan.source import Source
+from smore_bids.settings import Settings
+
+MIN_DEGREES = 30
+"""The angle from which two stacks count as differently oriented."""
+
+_TELL_STACKS_APART = ("acq", "run", "chunk")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a user asks of a dataset: which scans, which results of them, and where these go."""
+
+    root: Path
+    output: Path
+    selection: Selection = Selection()
+    settings: Settings = Settings()
+    desc: str = naming.DEFAULT_DESC
+    multi_view: bool = False
+
+
+def plan_tasks(request: Request) -> list[Task]:
+    """Every task of the run, each after those that it needs, and a participant's all together."""
+    tasks: list[Task] = []
+    for _, sources in itertools.groupby(
+        find_sources(request.root, request.selection), lambda s: s.path.parent
+    ):
+        tasks += _session_tasks(request, list(sources))
+    return tasks
+
+
+def _session_tasks(request: Request, sources: Sequence[Source]) -> list[Task]:
+    singles = [
+        Enhance(
+            source=source,
+            settings=request.settings,
+            output=naming.output_path(request.output, source, request.desc),
+        )
+        for source in sources
+    ]
+    return [*singles, *(_combinations(request, feasible(singles)) if request.multi_view else ())]
+
+
+def feasible(tasks: Sequence[Enhance]) -> list[Enhance]:
+    """Those that the headers allow. Each of the others reports its own cause when its turn comes."""
+    found = []
+    for task in tasks:
+        with suppress(SmoreError):
+            _ = task.plan
+            found.append(task)
+    return found
+
+
+def _combinations(request: Request, singles: Sequence[Enhance]) -> list[Combine]:
+    """One for each set of stacks that share a contrast and differ in orientation."""
+    by_name: dict[str, list[list[Enhance]]] = defaultdict(list)
+    for task in (task for task in singles if task.plan.echoes == 1):
+        groups = by_name[str(task.source.name.without(*_TELL_STACKS_APART))]
+        alike = [g for g in groups if not any(contrast_difference(other.source, task.source) for other in g)]
+        if alike:
+            alike[0].append(task)
+        else:
+            groups.append([task])
+    tasks = []
+    for groups in by_name.values():
+        groups = [stacks for stacks in groups if _differ_in_orientation(stacks)]
+        for stacks in groups:
+            # Where two contrasts would share a name, each takes that of its first stack.
+            first = stacks[0].source
+            name: Name = first.name.without(*_TELL_STACKS_APART) if len(groups) == 1 else first.name
+            output = naming.output_path(request.output, first, request.desc + naming.MULTI_VIEW, name)
+            tasks.append(
+                Combine(stacks=tuple(stacks), listed=False, settings=request.settings, output=output)
+            )
+    return tasks
+
+
+def _differ_in_orientation(stacks: Sequence[Enhance]) -> bool:
+    normals = [stack.plan.geometry.normal for stack in stacks]
+    return any(abs(a @ b) < np.cos(np.radians(MIN_DEGREES)) for a, b in itertools.combinations(normals, 2))

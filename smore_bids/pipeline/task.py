@@ -1,0 +1,124 @@
+"""Tasks: each is the inputs, guides and settings of one result, and where that result goes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from smore_bids.errors import BadDataError, UsageError, about
+from smore_bids.image import nifti
+from smore_bids.pipeline.plan import Plan, make_plan
+from smore_bids.scan.contrast import contrast_difference
+from smore_bids.scan.source import Source
+from smore_bids.settings import Settings
+
+MAX_STACKS = 24
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Task:
+    """One result to make. Without an `output` it is kept in memory, for the caller or for other tasks."""
+
+    settings: Settings
+    output: Path | None = None
+
+    @property
+    def inputs(self) -> tuple[Source, ...]:
+        """The images that the result is made of. The first gives it its place and its name."""
+        raise NotImplementedError
+
+    @property
+    def other_inputs(self) -> tuple[Source, ...]:
+        """Images that only steer the result."""
+        masks = {
+            mask for source in self.inputs for mask in source.lesion_masks if self.settings.n4 is not False
+        }
+        return tuple(Source(mask, self.inputs[0].root) for mask in sorted(masks))
+
+    @property
+    def needs(self) -> tuple["Task", ...]:
+        """The tasks whose work this one builds on."""
+        return ()
+
+    @property
+    def subject(self) -> Path:
+        """The file that messages about this task name."""
+        return self.output or self.inputs[0].path
+
+    @property
+    def companions(self) -> list[str]:
+        """The endings of the files that were asked for beside the image."""
+        return []
+
+    @property
+    def plan(self) -> Plan:
+        """The plan of the scan that sets the output's grid. It raises if the headers rule the task out."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        return self.plan.describe()
+
+    def lineage(self) -> list["Task"]:
+        """All the tasks that this one builds on, each after its own needs, and then itself."""
+        return list(dict.fromkeys([*(task for need in self.needs for task in need.lineage()), self]))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Enhance(Task):
+    """One thick-slice scan, brought to isotropic resolution."""
+
+    source: Source
+
+    @property
+    def inputs(self) -> tuple[Source, ...]:
+        return (self.source,)
+
+    @property
+    def subject(self) -> Path:
+        return self.source.path
+
+    @property
+    def companions(self) -> list[str]:
+        roles = self.settings.method.networks if self.settings.save_checkpoints else {}
+        return [f"{role}{echo}.safetensors" for echo in ("", "2")[: self.plan.echoes] for role in roles]
+
+    @cached_property
+    def plan(self) -> Plan:
+        return make_plan(self.source, self.settings)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Combine(Task):
+    """Differently oriented stacks of one contrast, made into one volume.
+
+    If the user `listed` them, the first leads and all must fit. Otherwise the stillest leads, and one
+    that does not fit is left out.
+    """
+
+    stacks: tuple[Enhance, ...]
+    listed: bool = True
+
+    @property
+    def inputs(self) -> tuple[Source, ...]:
+        return tuple(stack.source for stack in self.stacks)
+
+    @property
+    def needs(self) -> tuple[Task, ...]:
+        return self.stacks
+
+    @cached_property
+    def plan(self) -> Plan:
+        if not 2 <= len(self.stacks) <= MAX_STACKS:
+            raise UsageError(
+                f"multi-view reconstruction takes 2 to {MAX_STACKS} stacks, not {len(self.stacks)}"
+            )
+        first, plans = self.inputs[0], []
+        for stack in self.stacks:
+            with about(stack.source.path):
+                plans.append(stack.plan)
+                nifti.require_one_volume(stack.source.open())
+                if difference := contrast_difference(first, stack.source):
+                    raise BadDataError(f"has another contrast than {first.path.name}: {difference}")
+        return plans[0]
+
+    def describe(self) -> str:
+        return f"{len(self.stacks)} stacks: {', '.join(source.path.name for source in self.inputs)}"

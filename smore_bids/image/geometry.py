@@ -113,6 +113,10 @@ class SliceGeometry:
             np.where(np.arange(3) == self.axis, self.fine_spacing, self.grid.spacing)
         )
 
+    @property
+    def stack_shape(self) -> tuple[int, ...]:
+        return (self.slices, *np.delete(self.grid.shape, self.axis).tolist())
+
     def to_stack(self, array: np.ndarray) -> np.ndarray:
         return np.moveaxis(array, self.axis, 0)
 

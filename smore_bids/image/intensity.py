@@ -35,7 +35,7 @@ class IntensityScale:
         return (voxels - np.float32(self.floor)) / np.float32(self.level)
 
 
-def signal_scale(stack: np.ndarray) -> IntensityScale:
+def find_signal_scale(stack: np.ndarray) -> IntensityScale:
     """The scale on which a gain acts: its floor is the value that stands for no signal.
 
     That is the air's value, which signed inversion recovery puts in the middle of the range. Where the

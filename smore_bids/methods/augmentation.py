@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
-from smore_bids.physics.interpolation import band_limited
+from smore_bids.image.resampling import cosine_matrix
 
 _ZOOM = 1.2
 
@@ -37,7 +38,10 @@ class Augmentation:
 def _resized(planes: Tensor, shape: list[int]) -> Tensor:
     if list(planes.shape[-2:]) == shape:
         return planes
-    rows, columns = (band_limited(planes.shape[axis], shape[axis], planes.device) for axis in (-2, -1))
+    rows, columns = (
+        torch.from_numpy(cosine_matrix(planes.shape[axis], shape[axis])).to(planes.device)
+        for axis in (-2, -1)
+    )
     return rows @ planes.float() @ columns.T
 
 

@@ -1,7 +1,7 @@
 """A scan as the methods see it, and the interface that they share."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import torch
@@ -41,6 +41,15 @@ class Stack:
 
     def within(self, rows: slice, columns: slice) -> "Stack":
         return Stack(self.slices[:, rows, columns], self.acquisition, self.pixel)
+
+    def halves(self) -> tuple["Stack", "Stack"]:
+        """The even slices, and the odd ones that lie between two of them."""
+        even, odd = self.acquisition.every(2), self.acquisition.every(2, 1)
+        if odd.slices == even.slices:
+            odd = replace(odd, slices=odd.slices - 1, shift=odd.shift - odd.k / 2)
+        return Stack(self.slices[::2], even, self.pixel), Stack(
+            self.slices[1::2][: odd.slices], odd, self.pixel
+        )
 
     def centre(self, height: int, width: int) -> "Stack":
         """At most this many pixels, from the middle of the object."""

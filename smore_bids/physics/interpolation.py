@@ -31,16 +31,6 @@ def keys_cubic(positions: Tensor, size: int) -> Tensor:
     return normalised(torch.where(d < 1, near, far) * (d < 2))
 
 
-def band_limited(size: int, count: int, device: torch.device) -> Tensor:
-    """(count, size): from `size` samples to `count` over the same extent, through their cosine series."""
-    orders = torch.arange(min(size, count), device=device)
-    source, target = (
-        torch.cos(torch.pi / n * (torch.arange(n, device=device)[:, None] + 0.5) * orders)
-        for n in (size, count)
-    )
-    return target * torch.where(orders == 0, 1, 2) @ source.T / size
-
-
 def bspline(positions: Tensor, size: int) -> Tensor:
     """Cubic B-spline interpolation with the end values repeated. It is built on the host."""
     points = positions.flatten().cpu().numpy()[None]

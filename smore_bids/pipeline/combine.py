@@ -107,8 +107,8 @@ def _mismatch(stack: tuple[str, Estimate], first: tuple[str, Estimate], agreemen
 
 
 def _misfit(estimate: Estimate, alignment: Alignment, start: np.ndarray, grid: Grid) -> Term:
-    prepared, geometry = estimate.prepared, estimate.prepared.plan.geometry
-    selection = slice_selection(prepared.plan, estimate.profile, _CPU)
+    prepared, geometry = estimate.prepared, estimate.prepared.geometry
+    selection = slice_selection(geometry, estimate.profile, _CPU)
     fine = geometry.fine_grid.before(alignment.motion)
 
     def acquired(fine_voxels: np.ndarray) -> torch.Tensor:
@@ -116,7 +116,7 @@ def _misfit(estimate: Estimate, alignment: Alignment, start: np.ndarray, grid: G
 
     trust = resample_nearest(alignment.trust, grid, fine)
     gain = resample_nearest(alignment.gain, grid, fine, extend=True)
-    slices = prepared.signal_scale.normalise(prepared.denormalise(prepared.slices.copy(), geometry.grid))
+    slices = prepared.signal_scale.normalise(prepared.denormalised(prepared.slices, geometry.grid))
     residual = torch.from_numpy(geometry.to_stack(slices)) * acquired(gain) - acquired(
         resample(start, grid, fine)
     )

@@ -9,6 +9,7 @@ import torch
 
 from smore_bids import weights
 from smore_bids.errors import BadDataError
+from smore_bids.image.geometry import SliceGeometry
 from smore_bids.methods import checks
 from smore_bids.methods.profile_reading import MIN_SIZE, read_profile_width
 from smore_bids.methods.registry import build_method
@@ -19,7 +20,6 @@ from smore_bids.physics.slice_profile import SliceProfile
 from smore_bids.physics.slice_selection import SliceSelection
 from smore_bids.pipeline.estimate import Estimate
 from smore_bids.pipeline.origin import file_hashes
-from smore_bids.pipeline.plan import Plan
 from smore_bids.pipeline.prepare import Prepared
 from smore_bids.pipeline.profile_choice import ProfileChoice
 from smore_bids.pipeline.provenance import CheckpointHashes, Device, Provenance, Quality, ScanRecord
@@ -46,8 +46,7 @@ class Stages:
         return {name: round(value, 2) for name, value in seconds.items()}
 
 
-def slice_selection(plan: Plan, profile: SliceProfile, device: torch.device) -> SliceSelection:
-    geometry = plan.geometry
+def slice_selection(geometry: SliceGeometry, profile: SliceProfile, device: torch.device) -> SliceSelection:
     samples = geometry.fine_grid.shape[geometry.axis]
     return SliceSelection.of(profile, k=geometry.k, slices=geometry.slices, samples=samples, device=device)
 
@@ -57,8 +56,10 @@ def fit(prepared: Prepared, advance: Advance = lambda _: None) -> Estimate:
     stage = Stages(settings, prepared.record.timings)
     with stage("Profile"):
         slices = torch.from_numpy(prepared.slices).to(stage.device)
-        choice, warnings = refined_profile(slices, plan)
-        stack = Stack(slices, slice_selection(plan, choice.profile, stage.device), plan.geometry.pixel)
+        choice, warnings = refined_profile(slices, prepared)
+        stack = Stack(
+            slices, slice_selection(prepared.geometry, choice.profile, stage.device), prepared.geometry.pixel
+        )
     with stage("Check"):
         method = build_method(settings, stage.device)
         quality = _dropped_slice_test(method, stack, settings)
@@ -70,7 +71,7 @@ def fit(prepared: Prepared, advance: Advance = lambda _: None) -> Estimate:
         if not volume.sum().isfinite():
             raise BadDataError("fine-tuning diverged; try a lower learning_rate")
         reacquired = Quality(reacquisition_psnr=round(checks.reacquisition_psnr(volume, stack), 2))
-    if (quality.dropped_slice_gain or 0) < 0:
+    if (quality.dropped_slice_margin or 0) < 0:
         warnings.append("The networks predict dropped slices of this scan worse than interpolation does.")
     names, starts = settings.method.networks, file_hashes(settings)
     files = {role: checkpoint(name, method.networks[role]) for role, name in names.items()}
@@ -94,11 +95,15 @@ def fit(prepared: Prepared, advance: Advance = lambda _: None) -> Estimate:
     )
 
 
-def refined_profile(slices: torch.Tensor, plan: Plan) -> tuple[ProfileChoice, list[str]]:
+def refined_profile(slices: torch.Tensor, prepared: Prepared) -> tuple[ProfileChoice, list[str]]:
     """The plan's profile, weighed against what the slices show, and any warnings."""
+    plan = prepared.plan
     if not (plan.choice.refine and plan.settings.estimates_profile):
         return plan.choice, []
-    estimator, geometry = load_network("width", weights.locate("width", plan.settings.weights)), plan.geometry
+    estimator, geometry = (
+        load_network("width", weights.locate("width", plan.settings.weights)),
+        prepared.geometry,
+    )
     ratios = geometry.k / geometry.pixel[0], geometry.k / geometry.pixel[1]
     if (reading := read_profile_width(estimator.to(slices.device), slices, ratios)) is None:
         return plan.choice, [
@@ -114,7 +119,8 @@ def _dropped_slice_test(method: Method, stack: Stack, settings: Settings) -> Qua
         obstacle = "it needs the default method's pre-trained weights"
     if obstacle:
         return Quality(dropped_slice_gain=None, dropped_slice_note=f"Not measured: {obstacle}.")
-    return Quality(dropped_slice_gain=round(checks.dropped_slice_gain(method.preview, stack), 2))
+    over_cubic, over_best = checks.dropped_slice_gains(method.preview, stack)
+    return Quality(dropped_slice_gain=round(over_cubic, 2), dropped_slice_margin=round(over_best, 2))
 
 
 def _procedure(method: Method, settings: Settings, device: torch.device) -> Provenance:

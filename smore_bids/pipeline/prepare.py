@@ -1,6 +1,7 @@
 """From a scan's voxels to clean slices of about 0..1: missing values, bad slices, stripes, motion and N4."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,15 +9,16 @@ from scipy import ndimage
 
 from smore_bids.errors import about
 from smore_bids.image import nifti
-from smore_bids.image.geometry import Grid
-from smore_bids.image.intensity import IntensityScale, fill_missing, foreground, signal_scale
-from smore_bids.image.resampling import resample_nearest
+from smore_bids.image.geometry import Grid, SliceGeometry
+from smore_bids.image.intensity import IntensityScale, fill_missing, find_signal_scale, foreground
+from smore_bids.image.resampling import resample_nearest, resized
 from smore_bids.pipeline.plan import Plan
 from smore_bids.pipeline.provenance import BadSlice, Quality, ScanRecord
 from smore_bids.pipeline.reference import WHOLE, share_kept
 from smore_bids.preprocess.bad_slices import filled, find_bad_slices
 from smore_bids.preprocess.motion import packet_shift
 from smore_bids.preprocess.n4 import BiasField, estimate_bias_field
+from smore_bids.preprocess.resolution import working_geometry
 from smore_bids.preprocess.stripes import stripe_gain
 from smore_bids.scan.source import Source
 
@@ -26,22 +28,28 @@ MOTION_LIMIT = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """`slices` is a stack scaled by `window`. `origin` is the value that stands for no signal."""
+    """One acquired volume, ready for a method.
+
+    `slices` has the thick axis first, lies on the working `geometry`, and is on `scale`. `detail` is what
+    the stored pixels hold beyond that, on the output's scale, or None. `origin` is the value that stands
+    for no signal, and `zeros` marks the input's exact zeros.
+    """
 
     plan: Plan
+    geometry: SliceGeometry
     slices: np.ndarray
-    window: IntensityScale
+    detail: np.ndarray | None
+    scale: IntensityScale
     origin: float
     zeros: np.ndarray
     non_negative: bool
     field: BiasField | None
     record: ScanRecord
 
-    def denormalise(self, stack: np.ndarray, grid: Grid) -> np.ndarray:
-        """In place, from a stack scaled like `slices` to voxels on `grid` with the output's intensities."""
-        voxels = self.plan.geometry.from_stack(stack)
-        voxels *= np.float32(self.window.level)
-        voxels += np.float32(self.window.floor - self.origin)
+    def denormalised(self, stack: np.ndarray, grid: Grid) -> np.ndarray:
+        """From a stack scaled like `slices` to new voxels on `grid`, with the output's intensities."""
+        voxels = self.geometry.from_stack(stack) * np.float32(self.scale.level)
+        voxels += np.float32(self.scale.floor - self.origin)
         if self.field and self.plan.bias == "restore":
             voxels *= self.field.on(grid)
         voxels += np.float32(self.origin)
@@ -50,17 +58,16 @@ class Prepared:
     @property
     def signal_scale(self) -> IntensityScale:
         """The scale on which no signal is 0, and tissue about 1."""
-        return IntensityScale(self.origin, self.window.floor + self.window.level - self.origin)
+        return IntensityScale(self.origin, self.scale.floor + self.scale.level - self.origin)
 
     def with_input_zeros(self, voxels: np.ndarray, grid: Grid) -> np.ndarray:
         """In place: zero where the input is and beyond it, and above zero elsewhere if the input is."""
         geometry = self.plan.geometry
         if self.non_negative:
-            np.maximum(voxels, np.float32(1e-6 * self.window.level), out=voxels)
-        # The fine grid may reach a fraction of a voxel beyond the slices.
-        extend = grid.matches(geometry.fine_grid)
-        support = resample_nearest(geometry.from_stack(~self.zeros), geometry.grid, grid, extend=extend)
-        np.copyto(voxels, 0, where=~support)
+            np.maximum(voxels, np.float32(1e-6 * self.scale.level), out=voxels)
+        own = grid.matches(geometry.fine_grid)  # which may reach a fraction of a voxel beyond the slices
+        if not own or self.zeros.any():
+            voxels *= resample_nearest(geometry.from_stack(~self.zeros), geometry.grid, grid, extend=own)
         return voxels
 
 
@@ -72,62 +79,94 @@ def prepare(source: Source, plan: Plan) -> list[Prepared]:
 
 
 def _prepare_echo(stack: np.ndarray, source: Source, plan: Plan, field: BiasField | None) -> Prepared:
-    start, geometry, warnings = time.perf_counter(), plan.geometry, []
+    start, stored = time.perf_counter(), plan.geometry
     missing, not_finite = fill_missing(stack)
-    if not_finite:
-        warnings.append(f"{not_finite} voxels were NaN or infinite, and were taken as background.")
     non_negative, zeros = bool(stack.min() >= 0), stack == 0
     if not non_negative:  # among signed values a lone zero is chance; only a patch of them is a mask
         zeros = ndimage.binary_opening(zeros, np.ones((1, 3, 3)))
-    scale = signal_scale(stack)
-    if bad := find_bad_slices(scale.normalise(stack) * ~zeros):
-        good = np.delete(np.arange(len(stack)), list(bad))
-        between = [z for z in bad if good[0] < z < good[-1]]  # an empty end slice stays empty
-        stack, zeros[between] = (
-            filled(stack, list(bad)),
-            filled((~zeros).astype(np.float32), list(bad))[between] < 0.5,
-        )
-        named = ", ".join(f"{z} ({fault})" for z, fault in bad.items())
-        warnings.append(f"These slices were left out, counting from 0: {named}.")
-    signal = scale.normalise(stack)
-    kept = None
-    if plan.settings.reference:
-        tissue = geometry.from_stack(foreground(np.abs(signal)) & ~zeros)
-        kept = round(share_kept(tissue, geometry.grid, plan.output, plan.settings.reference), 3)
-        if kept < WHOLE:
-            warnings.append(f"The reference holds only {kept:.0%} of the object; the rest is cut off.")
-    gain, stripes = np.ones_like(signal), 0.0
-    if plan.settings.destripe and (alternation := stripe_gain(signal)) is not None:
-        gain = alternation
-        stripes = 2 * float(np.percentile(np.abs(alternation[foreground(signal)] - 1), 95))
+    signal_scale = find_signal_scale(stack)
+    stack -= np.float32(signal_scale.floor)
+    stack /= np.float32(signal_scale.level)
+    bad = _replace_bad_slices(stack, zeros)
+    coverage = _reference_coverage(stack, zeros, plan)
+    least = plan.output.spacing.min() / stored.fine_spacing
+    geometry = working_geometry(stack, stored, least, by_content=plan.settings.method.models_acquisition)
+    signal, detail = stack, None
+    if geometry is not stored:
+        signal = resized(stack, geometry.stack_shape)
+        if geometry.fine_spacing > 1.01 * plan.output.spacing.min():
+            detail = stack - resized(signal, stack.shape)
+    stripes = 0.0
+    if plan.settings.destripe and (gain := stripe_gain(signal)) is not None:
+        stripes = 2 * float(np.percentile(np.abs(gain[foreground(signal)] - 1), 95))
+        signal /= gain
+        if detail is not None:
+            detail /= resized(gain, stack.shape)
     if plan.bias != "skip":
-        valid = geometry.from_stack(~(missing | zeros)) & ~_lesions(source, geometry.grid)
-        field = field or estimate_bias_field(geometry.from_stack(signal / gain), valid, geometry.grid)
-        gain *= geometry.to_stack(field.on(geometry.grid))
-    if field or stripes:
-        stack = (stack - scale.floor) / gain + scale.floor
-    window = IntensityScale.of(stack)
-    slices = np.ascontiguousarray(window.normalise(stack))
-    shift_mm, moved = _motion(slices, plan)
-    if moved:
-        warnings.append(f"Odd and even slices lie {shift_mm} mm apart in plane: the subject moved.")
+        valid = resample_nearest(stored.from_stack(~(missing | zeros)), stored.grid, geometry.grid)
+        valid &= ~_lesions(source, geometry.grid)
+        field = field or estimate_bias_field(geometry.from_stack(signal), valid, geometry.grid)
+        signal /= geometry.to_stack(field.on(geometry.grid))
+        if detail is not None and plan.bias == "correct":
+            detail /= stored.to_stack(field.on(stored.grid))
+    if detail is not None:
+        detail *= np.float32(signal_scale.level)
+    inner = IntensityScale.of(signal)
+    slices = np.ascontiguousarray(inner.normalise(signal))
+    scale = IntensityScale(
+        signal_scale.floor + inner.floor * signal_scale.level, inner.level * signal_scale.level
+    )
+    shift_mm, moved = _motion(slices, geometry, plan.unit_mm)
+    quality = Quality(
+        non_finite_voxels=not_finite,
+        bad_slices=bad,
+        stripe_percent=round(100 * stripes, 2),
+        packet_shift=shift_mm,
+        motion_flag=moved,
+        reference_coverage=coverage,
+    )
     record = ScanRecord(
-        anisotropy_factor=round(geometry.k, 4),
-        thick_axis=geometry.axis,
-        input_shape=list(geometry.grid.shape),
-        input_voxel_size=[float(f"{size * plan.unit_mm:.5g}") for size in geometry.grid.spacing],
-        quality=Quality(
-            non_finite_voxels=not_finite,
-            bad_slices=[BadSlice(index=z, fault=fault) for z, fault in bad.items()],
-            stripe_percent=round(100 * stripes, 2),
-            packet_shift=shift_mm,
-            motion_flag=moved,
-            reference_coverage=kept,
-        ),
-        warnings=[*plan.warnings, *warnings],
+        anisotropy_factor=round(stored.k, 4),
+        thick_axis=stored.axis,
+        input_shape=list(stored.grid.shape),
+        input_voxel_size=[float(f"{size * plan.unit_mm:.5g}") for size in stored.grid.spacing],
+        working_pixel_size=float(f"{geometry.fine_spacing * plan.unit_mm:.4g}"),
+        quality=quality,
+        warnings=[*plan.warnings, *_warnings(quality)],
         timings={"Prepare": time.perf_counter() - start},
     )
-    return Prepared(plan, slices, window, scale.floor, zeros, non_negative, field, record)
+    return Prepared(
+        plan, geometry, slices, detail, scale, signal_scale.floor, zeros, non_negative, field, record
+    )
+
+
+def _replace_bad_slices(stack: np.ndarray, zeros: np.ndarray) -> list[BadSlice]:
+    """In place, in both arrays. An empty slice at an end keeps its zeros."""
+    if bad := find_bad_slices(stack * ~zeros):
+        good = np.delete(np.arange(len(stack)), list(bad))
+        between = [z for z in bad if good[0] < z < good[-1]]
+        filled(stack, list(bad))
+        zeros[between] = filled((~zeros).astype(np.float32), list(bad))[between] < 0.5
+    return [BadSlice(index=z, fault=fault) for z, fault in bad.items()]
+
+
+def _reference_coverage(signal: np.ndarray, zeros: np.ndarray, plan: Plan) -> float | None:
+    if not plan.settings.reference:
+        return None
+    tissue = plan.geometry.from_stack(foreground(np.abs(signal)) & ~zeros)
+    return round(share_kept(tissue, plan.geometry.grid, plan.output, plan.settings.reference), 3)
+
+
+def _warnings(quality: Quality) -> Iterator[str]:
+    if quality.non_finite_voxels:
+        yield f"{quality.non_finite_voxels} voxels were NaN or infinite, and were taken as background."
+    if quality.bad_slices:
+        named = ", ".join(f"{each.index} ({each.fault})" for each in quality.bad_slices)
+        yield f"These slices were left out and filled from the rest, counting from 0: {named}."
+    if (coverage := quality.reference_coverage or 1) < WHOLE:
+        yield f"The reference holds only {coverage:.0%} of the object; the rest is cut off."
+    if quality.motion_flag:
+        yield f"Odd and even slices lie {quality.packet_shift} mm apart in plane: the subject moved."
 
 
 def _lesions(source: Source, grid: Grid) -> np.ndarray:
@@ -140,10 +179,10 @@ def _lesions(source: Source, grid: Grid) -> np.ndarray:
     return ndimage.maximum_filter(lesions, 3) if lesions.any() else lesions
 
 
-def _motion(slices: np.ndarray, plan: Plan) -> tuple[float | None, bool]:
-    geometry, shift = plan.geometry, packet_shift(slices)
+def _motion(slices: np.ndarray, geometry: SliceGeometry, unit_mm: float) -> tuple[float | None, bool]:
+    shift = packet_shift(slices)
     if shift is None:
         return None, False
     pixels = float(np.hypot(*(shift * geometry.pixel)))
     moved = pixels > max(MOTION_LIMIT, geometry.k / 10)
-    return round(pixels * geometry.fine_spacing * plan.unit_mm, 3), moved
+    return round(pixels * geometry.fine_spacing * unit_mm, 3), moved

@@ -40,6 +40,7 @@ class Quality(Record):
     motion_flag: bool | None = None
     reference_coverage: float | None = None
     dropped_slice_gain: float | None = None
+    dropped_slice_margin: float | None = None
     dropped_slice_note: str | None = None
     reacquisition_psnr: float | None = None
     motion_defeated: bool | None = None
@@ -65,6 +66,7 @@ class ScanRecord(Record):
     thick_axis: int | None = None
     input_shape: list[int] | None = None
     input_voxel_size: list[float] | None = None
+    working_pixel_size: float | None = None
     slice_profile: ProfileRecord = ProfileRecord()
     checkpoints: dict[str, CheckpointHashes] = {}
     quality: Quality = Quality()

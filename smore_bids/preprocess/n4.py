@@ -11,7 +11,7 @@ from smore_bids.errors import BadDataError
 from smore_bids.image.ants_loader import load_ants
 from smore_bids.image.geometry import Grid
 from smore_bids.image.intensity import foreground
-from smore_bids.image.resampling import stretch
+from smore_bids.image.resampling import resample_linear
 
 _TREND_SAMPLES, _N4_SAMPLES, _FIELD_SAMPLES = 80, 26, 32
 """About how many voxels lie along each axis: of the object, for the two fits, and of the stored field."""
@@ -28,8 +28,8 @@ class BiasField:
     grid: Grid
 
     def on(self, grid: Grid) -> np.ndarray:
-        """The field on a grid that has the same axes."""
-        field = _interpolated(self.log_field, self.grid, grid)
+        """The field on any grid."""
+        field = resample_linear(self.log_field, self.grid, grid)
         return np.exp(field, out=field)
 
 
@@ -53,12 +53,12 @@ def estimate_bias_field(signal: np.ndarray, valid: np.ndarray, grid: Grid) -> Bi
     trend = _quadratic_trend(logs, _quadratic_trend(logs, np.zeros_like(logs), tissue), tissue)
     rest = (logs - trend)[sparse]
     usable = tissue[sparse] & ~_wide_outliers(rest, tissue[sparse])
-    log_field = trend + _interpolated(_n4(rest, usable), sparse_grid, coarse)
+    log_field = trend + resample_linear(_n4(rest, usable), sparse_grid, coarse)
     inside = log_field[tissue]
     log_field = log_field.clip(inside.min(), inside.max()) - inside.mean()  # air's is only extrapolated
     # It is centred on the scan and covers all of it, so that any tool can interpolate it.
     stored = grid.with_spacing(grid.spacing * np.maximum(np.array(grid.shape) / _FIELD_SAMPLES, 1))
-    return BiasField(_interpolated(log_field, coarse, stored), stored)
+    return BiasField(resample_linear(log_field, coarse, stored), stored)
 
 
 def _subsampled(grid: Grid, box: tuple[slice, ...], count: int) -> tuple[tuple[slice, ...], Grid]:
@@ -68,13 +68,6 @@ def _subsampled(grid: Grid, box: tuple[slice, ...], count: int) -> tuple[tuple[s
     placement = np.diag([*steps, 1.0])
     placement[:3, 3] = [side.start for side in box]
     return picked, Grid(tuple(len(range(s.start, s.stop, s.step)) for s in picked), grid.affine @ placement)
-
-
-def _interpolated(values: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
-    to_source = np.linalg.solve(source.affine, target.affine)
-    return stretch(
-        values, [to_source[i, i] * np.arange(n) + to_source[i, 3] for i, n in enumerate(target.shape)]
-    )
 
 
 def _quadratic_trend(logs: np.ndarray, before: np.ndarray, usable: np.ndarray) -> np.ndarray:

@@ -101,7 +101,7 @@ def estimated_width(scan):
     """In slice spacings, with no sidecar."""
     [prepared] = prepare(source := Source.of_image(scan), make_plan(source, UNTUNED))
     with reproducible(torch.device("cpu"), 0):
-        return refined_profile(torch.from_numpy(prepared.slices), prepared.plan)[0].profile.equivalent_width
+        return refined_profile(torch.from_numpy(prepared.slices), prepared)[0].profile.equivalent_width
 
 
 def test_the_estimate_follows_the_width_and_errs_narrow_on_a_phantom():

@@ -15,7 +15,7 @@ runs_demo() {
     "$venv/bin/python" -c 'import smore_bids, sys; assert smore_bids.__file__.startswith(sys.prefix)'
     "$venv/bin/smore" demo "$1-demo" | tee "$1.log"
     grep -q 'Gain over B-spline: +' "$1.log"
-    "$venv/bin/smore" slurm "$1-demo/bids" "$1-demo/derivatives"
+    "$venv/bin/smore" slurm "$1-demo/bids" "$1-demo/cluster"
 }
 
 retry pip wheel -q --no-deps --wheel-dir dist "$checkout"

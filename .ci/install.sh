@@ -1,6 +1,6 @@
 #!/bin/bash
-# The environment of the README's test command, and the linters.
+# The environment of the README's test command, and the linters, at the versions that docker/lock.sh pinned.
 source "$(dirname "$0")/common.sh"
 
 python3 -m venv "$VENV"
-retry "$VENV/bin/pip" install -q torch==2.13.0 -e ".[test,lint]"
+retry "$VENV/bin/pip" install -q -c docker/dev-constraints.txt -e ".[test,lint]"

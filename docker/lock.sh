@@ -1,5 +1,5 @@
 #!/bin/bash
-# Renew the image's lock from pyproject.toml. Run it with Python 3.11 and uv on Linux.
+# Renew the image's lock and the development lock from pyproject.toml. Run it with Python 3.11 and uv on Linux.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -26,6 +26,10 @@ nvidia-nvshmem-cu12==3.4.5
 triton==3.7.1
 REQUIRED
 )
+# The test and lint extras, on top of the very versions that the image has.
+dev=$(uv pip compile --quiet --no-header --no-annotate --python-version 3.11 --python-platform x86_64-manylinux_2_28 \
+    --extra test --extra lint --constraints <(echo "$runtime") pyproject.toml | grep -Ev '^(nvidia-|cuda-|triton)' | sed 's/+.*//')
+printf '# Written by docker/lock.sh.\n%s\n' "$dev" >docker/dev-constraints.txt
 printf '# Written by docker/lock.sh.\n%s\n' "$cuda" >docker/cuda-constraints.txt
 echo "$runtime" >docker/requirements.txt
 echo "$build" >docker/build-requirements.txt

@@ -9,6 +9,7 @@ from smore_bids import errors
 from smore_bids._support.files import json_bytes
 from smore_bids._support.json_value import Json
 from smore_bids.cli.bids_app import LEVELS, build_parser
+from smore_bids.cli.common import help_text
 from smore_bids.settings import SETTINGS
 from smore_bids.version import __version__
 
@@ -81,7 +82,7 @@ def _has_negation(action: argparse.Action) -> bool:
 def _inputs(action: argparse.Action) -> list[dict[str, Json]]:
     """No defaults are given: Boutiques would pass them as flags, which win over --config."""
     name = action.dest
-    details: dict[str, Json] = {"description": action.help, **_type(action)}
+    details: dict[str, Json] = {"description": help_text(action), **_type(action)}
     if flag := next((flag for flag in action.option_strings if flag.startswith("--")), None):
         details |= {"optional": True, "command-line-flag": flag}
     variants = {name: details}

@@ -56,6 +56,7 @@ class Preset:
     training_rotations: tuple[float, ...] = ()
     inference_rotations: tuple[float, ...] = ()
     fba_exponent: float = 0.0
+    guide_steps: int = 0
 
 
 _SIX = (0.0, 30.0, 60.0, 90.0, 120.0, 150.0)
@@ -63,9 +64,9 @@ _TWELVE = tuple(15.0 * n for n in range(12))
 _QUARTERS = (0.0, 90.0, 180.0, 270.0)
 
 PRESETS = {
-    "fast": Preset(CASCADE, 4, 4, 16, 2e-4, _TWELVE, _QUARTERS[:1]),
-    "standard": Preset(CASCADE, 160, 4, 24, 3e-4, _TWELVE, _QUARTERS),
-    "best": Preset(CASCADE, 270, 8, 24, 3e-4, _TWELVE, _QUARTERS * 4),
+    "fast": Preset(CASCADE, 4, 4, 16, 2e-4, _TWELVE, _QUARTERS[:1], guide_steps=300),
+    "standard": Preset(CASCADE, 160, 4, 24, 3e-4, _TWELVE, _QUARTERS, guide_steps=1000),
+    "best": Preset(CASCADE, 270, 8, 24, 3e-4, _TWELVE, _QUARTERS * 4, guide_steps=2500),
     "paper": Preset(PAPER, 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
     "edsr": Preset(EDSR, 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
     "bspline": Preset(BSPLINE),

@@ -4,7 +4,7 @@ import difflib
 import math
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from smore_bids._support import validators
 from smore_bids.errors import UsageError
@@ -77,7 +77,9 @@ class Settings:
     )
     from_scratch: bool = _switch(False, "train on the scan alone, with no pre-trained weights")
     save_checkpoints: bool = _switch(False, "keep the fine-tuned weights beside the output")
-    steps: int | None = _setting(None, validators.integer(0, 10**7), "N", "training steps")
+    steps: int | None = _setting(
+        None, validators.integer(0, 10**7), "N", "training steps, of the fine-tuning and of each guide"
+    )
     batch_size: int | None = _setting(None, validators.integer(1, 1024), "N", "patches in each step")
     patch_size: int | None = _setting(None, validators.integer(8, 256, 4), "N", "side of a patch, in pixels")
     learning_rate: float | None = _setting(None, validators.number(1e-7, 0.1), "RATE", "peak learning rate")
@@ -121,9 +123,7 @@ class Settings:
     @property
     def recipe(self) -> Preset:
         """The preset, with what these settings override."""
-        given = {
-            f.name: value for f in fields(Preset)[1:] if (value := getattr(self, f.name, None)) is not None
-        }
+        given = {f.name: value for f in fields(Preset)[1:-1] if (value := getattr(self, f.name)) is not None}
         return replace((FROM_SCRATCH if self.from_scratch else PRESETS)[self.preset], **given)
 
     @property
@@ -131,10 +131,26 @@ class Settings:
         return PRESETS[self.preset].method
 
     @property
+    def guide_steps(self) -> int:
+        """The length of a guide's training: `steps` if that is given, else the preset's own."""
+        return self.recipe.guide_steps if self.steps is None else self.steps
+
+    @property
     def estimates_profile(self) -> bool:
         """Whether the slice profile is read from the scan, which takes a pre-trained network."""
         automatic = self.slice_profile == "auto" and not self.slice_profile_file
         return automatic and self.method.models_acquisition and not self.from_scratch
+
+    def for_a_guide(self) -> "Settings":
+        """The settings for a thick guide, to which those of the scan's slices and grid do not apply."""
+        slices = {"slice_thickness": None, "slice_profile": "auto", "slice_profile_file": None}
+        return replace(self, reference=None, save_checkpoints=False, **cast(Any, slices))
+
+    def require_guidable(self) -> None:
+        if self.steps == 0:
+            raise UsageError("a guide is learnt on the scan itself, so it needs at least one step")
+        if not self.method.models_acquisition or self.from_scratch:
+            raise UsageError("guides need the pre-trained default method: the preset fast, standard or best")
 
     def as_json(self) -> dict[str, "JsonValue"]:
         """Every setting as it takes effect. A file is given by its name alone, which reveals no folder."""

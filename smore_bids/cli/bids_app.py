@@ -34,6 +34,11 @@ def add_results(parser: Parser) -> None:
     """The flags that say which results to make of each session, and what to call them."""
     add = parser.add_argument_group("which results").add_argument
     add(
+        "--guided",
+        action="store_true",
+        help="also sharpen each scan with the other scans of its session, as desc-smoreGuided",
+    )
+    add(
         "--multi-view",
         action="store_true",
         help="also combine each session's differently oriented stacks of one contrast",
@@ -56,7 +61,13 @@ def request_from(arguments: argparse.Namespace) -> "Request":
         arguments.participant_label, arguments.session_label, arguments.modalities, arguments.bids_filter_file
     )
     return Request(
-        arguments.bids_dir, arguments.output_dir, selection, settings, arguments.desc, arguments.multi_view
+        arguments.bids_dir,
+        arguments.output_dir,
+        selection,
+        settings,
+        arguments.desc,
+        arguments.multi_view,
+        arguments.guided,
     )
 
 

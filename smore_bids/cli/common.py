@@ -72,6 +72,11 @@ class Parser(argparse.ArgumentParser):
                 group.add_argument(flag, metavar=setting.metadata["metavar"], help=help)
 
 
+def help_text(action: argparse.Action) -> str:
+    """An argument's help as --help shows it."""
+    return (action.help or "") % vars(action)
+
+
 def matching(pattern: str, expected: str) -> validators.Parser:
     """An argparse type for text of one form."""
 

@@ -3,7 +3,7 @@
 import argparse
 
 from smore_bids.cli import bids_app, smore
-from smore_bids.cli.common import Parser
+from smore_bids.cli.common import Parser, help_text
 
 _INTRODUCTION = """\
 # Options
@@ -21,7 +21,7 @@ def _row(action: argparse.Action) -> str:
     choices = "{" + ",".join(map(str, action.choices)) + "}" if action.choices else None
     value = "" if action.nargs == 0 else action.metavar or choices or action.dest.upper()
     value = " ".join(value) if isinstance(value, tuple) else value + " ..." * (action.nargs == "+")
-    return f"| `{' '.join([', '.join(action.option_strings), value]).strip()}` | {action.help} |"
+    return f"| `{' '.join([', '.join(action.option_strings), value]).strip()}` | {help_text(action)} |"
 
 
 def _table(parser: Parser, without: set[str]) -> str:

@@ -77,7 +77,9 @@ def _judge(task: Task, policy: Policy) -> Outcome:
             return _judge(task, policy)
         return _left_alone(task, output, "was edited or damaged")
     changes = differences(stored.record, task_origin(task))
-    lacking = [ending for ending in task.companions if not _is_intact(output, ending, stored)]
+    # A guide that was set aside has no checkpoint.
+    possible = [e for e in task.companions if e in stored.companions or not e.endswith(".safetensors")]
+    lacking = [ending for ending in possible if not _is_intact(output, ending, stored)]
     if not (changes := changes or [f"it lacks its {ending}" for ending in lacking]):
         return Outcome(task, "up to date")
     if policy == "update":

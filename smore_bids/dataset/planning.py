@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from smore_bids.dataset import naming
-from smore_bids.dataset.query import Selection, find_sources
+from smore_bids.dataset.guides import choose_guides
+from smore_bids.dataset.query import Selection, find_sources, images_in, source_in
 from smore_bids.errors import SmoreError
-from smore_bids.pipeline.task import Combine, Enhance, Task
+from smore_bids.pipeline.task import Combine, Enhance, Guided, Task, volume_task
 from smore_bids.scan.contrast import contrast_difference
 from smore_bids.scan.names import Name
 from smore_bids.scan.source import Source
@@ -34,10 +35,13 @@ class Request:
     settings: Settings = Settings()
     desc: str = naming.DEFAULT_DESC
     multi_view: bool = False
+    guided: bool = False
 
 
 def plan_tasks(request: Request) -> list[Task]:
     """Every task of the run, each after those that it needs, and a participant's all together."""
+    if request.guided:
+        request.settings.require_guidable()
     tasks: list[Task] = []
     for _, sources in itertools.groupby(
         find_sources(request.root, request.selection), lambda s: s.path.parent
@@ -55,7 +59,36 @@ def _session_tasks(request: Request, sources: Sequence[Source]) -> list[Task]:
         )
         for source in sources
     ]
-    return [*singles, *(_combinations(request, feasible(singles)) if request.multi_view else ())]
+    tasks: list[Task] = [*singles]
+    if request.guided:
+        tasks += guided_tasks(request, singles)
+    if request.multi_view:
+        tasks += _combinations(request, feasible(singles))
+    return tasks
+
+
+def guided_tasks(request: Request, singles: Sequence[Enhance]) -> list[Guided]:
+    """One for each scan of a session that has a guide. Any scan can be one, whether it is selected or not."""
+    if not (thick := feasible(singles)):
+        return []
+    selected, candidates = {task.source.path: task for task in singles}, []
+    for path in images_in(singles[0].source.path.parent):
+        with suppress(SmoreError):
+            task = selected.get(path) or Enhance(
+                source=source_in(request.root, path), settings=request.settings
+            )
+            if task.source.require_anatomical().kind != "map":
+                candidates.append(volume_task(task))
+    return [
+        Guided(
+            base=task,
+            guides=guides,
+            settings=request.settings,
+            output=naming.output_path(request.output, task.source, request.desc + naming.GUIDED),
+        )
+        for task in thick
+        if task.source.require_anatomical().kind != "map" and (guides := choose_guides(task, candidates))
+    ]
 
 
 def feasible(tasks: Sequence[Enhance]) -> list[Enhance]:

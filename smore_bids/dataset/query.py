@@ -52,9 +52,11 @@ def find_sources(root: Path, selection: Selection) -> list[Source]:
 def images_of(participant: Path) -> list[Path]:
     """Every image in a participant's anat folders."""
     folders = [participant / "anat", *sorted(participant.glob("ses-*/anat"))]
-    return [
-        path for folder in folders if folder.is_dir() for path in _listing(folder, folder.stat().st_mtime_ns)
-    ]
+    return [path for folder in folders if folder.is_dir() for path in images_in(folder)]
+
+
+def images_in(folder: Path) -> list[Path]:
+    return _listing(folder, folder.stat().st_mtime_ns)
 
 
 def source_in(root: Path, path: Path, *, named: bool = False) -> Source:
@@ -63,11 +65,7 @@ def source_in(root: Path, path: Path, *, named: bool = False) -> Source:
     # A suffix that BIDS lacks has to be in .bidsignore, so asking for it outweighs that.
     asked_for_anyway = named and kind_by_name(name).kind == "unknown"
     ignored = not asked_for_anyway and _ignored(root).match_file(path.relative_to(root))
-    masks = [
-        other
-        for other in _listing(path.parent, path.parent.stat().st_mtime_ns)
-        if _marks_lesions(Name.of(other), name)
-    ]
+    masks = [other for other in images_in(path.parent) if _marks_lesions(Name.of(other), name)]
     standing: Standing = "ignored" if ignored else "named" if named else "found"
     return Source(path, root, standing, tuple(masks))
 

@@ -36,9 +36,9 @@ class Stored:
     @property
     def companions(self) -> dict[str, str]:
         """The SHA-256 of each file that may lie beside the image, by the ending of its name."""
-        tuned = {
-            f"{role}.safetensors": hashes.fine_tuned or "" for role, hashes in self.record.checkpoints.items()
-        }
+        second = self.record.second_echo.checkpoints if self.record.second_echo else {}
+        hashes_by_role = self.record.checkpoints | {f"{role}2": hashes for role, hashes in second.items()}
+        tuned = {f"{role}.safetensors": hashes.fine_tuned or "" for role, hashes in hashes_by_role.items()}
         return tuned | self.record.companion_sha256
 
 

@@ -2,19 +2,20 @@
 
 import logging
 from collections import Counter
+from itertools import groupby
 
 from smore_bids.dataset.description import describe_dataset
 from smore_bids.dataset.entries import read_entries
 from smore_bids.dataset.freshness import Outcome, Policy, decide
 from smore_bids.dataset.naming import participant_of
 from smore_bids.dataset.notes import record_note
-from smore_bids.dataset.planning import Request, plan_tasks
+from smore_bids.dataset.planning import Request, feasible, guided_tasks, plan_tasks
 from smore_bids.dataset.query import find_sources
 from smore_bids.errors import SmoreError
 from smore_bids.execution.runner import exit_status, run_tasks
 from smore_bids.pipeline.origin import file_hashes
 from smore_bids.pipeline.result import Result
-from smore_bids.pipeline.task import Combine, Enhance, Task
+from smore_bids.pipeline.task import Combine, Enhance, Guided, Task
 from smore_bids.reports.figures import save_pictures
 from smore_bids.reports.participant_page import write_page
 
@@ -113,6 +114,18 @@ def _remarks(request: Request, tasks: list[Task]) -> list[str]:
     remarks = []
     if request.multi_view and not any(isinstance(task, Combine) for task in tasks):
         remarks.append("No session has differently oriented stacks of one contrast, so none are combined")
+    thick = feasible([task for task in tasks if isinstance(task, Enhance)])
+    if request.guided:
+        if lacking := len(thick) - sum(isinstance(task, Guided) for task in tasks):
+            remarks.append(
+                f"{lacking} of {len(thick)} scans have no guide in their session, and so no guided result"
+            )
+    elif request.settings.method.models_acquisition and not request.settings.from_scratch:
+        sessions = groupby(thick, lambda task: task.source.path.parent)
+        if count := sum(len(guided_tasks(request, list(scans))) for _, scans in sessions):
+            remarks.append(
+                f"{count} of {len(thick)} scans have a guide in their session; --guided would use it"
+            )
     chosen = request.selection.participants
     names = (
         {participant(request, task) for task in tasks}

@@ -5,8 +5,8 @@ from types import ModuleType
 
 
 def load_ants() -> ModuleType:
-    # ITK's sums depend on the number of threads, so that is the same on every machine. It is read once.
-    os.environ.setdefault("ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS", "4")
+    # With more threads, ITK's registration differs from run to run. The variable is read once.
+    os.environ.setdefault("ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS", "1")
     import ants
 
     return ants

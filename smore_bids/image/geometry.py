@@ -37,6 +37,10 @@ class Grid:
         """The middle of the field of view, in the world."""
         return nib.affines.apply_affine(self.affine, (np.array(self.shape) - 1) / 2)
 
+    def resolution_along(self, direction: np.ndarray) -> float:
+        """The extent of a voxel along a unit vector of the world."""
+        return float(np.linalg.norm(direction @ self.affine[:3, :3]))
+
     def matches(self, other: "Grid") -> bool:
         """Whether the two are one grid, but for a header's rounding."""
         return self.shape == other.shape and np.allclose(
@@ -116,6 +120,18 @@ class SliceGeometry:
     @property
     def stack_shape(self) -> tuple[int, ...]:
         return (self.slices, *np.delete(self.grid.shape, self.axis).tolist())
+
+    @property
+    def stacked(self) -> "SliceGeometry":
+        """The geometry of the stack: the same voxels, with the thick axis first."""
+        order = [self.axis, *np.delete(np.arange(3), self.axis), 3]
+        return SliceGeometry(Grid(self.stack_shape, self.grid.affine[:, order]), 0)
+
+    def with_pixels(self, factor: float) -> "SliceGeometry":
+        """The same slices, in pixels of at least about `factor` times the finer present ones."""
+        sizes = np.array(self.stack_shape[1:])
+        counts = np.insert(np.minimum(np.rint(sizes * self.pixel / factor), sizes), self.axis, self.slices)
+        return SliceGeometry(self.grid.with_spacing(self.grid.spacing * self.grid.shape / counts), self.axis)
 
     def to_stack(self, array: np.ndarray) -> np.ndarray:
         return np.moveaxis(array, self.axis, 0)

@@ -120,5 +120,7 @@ class CascadeMethod:
         with mixed_precision(slices.device):
             for network in self.networks.values():
                 run = partial(network, condition=given)
-                inputs.append(tiled(run, inputs, halos, self._tile_voxels, lambda done: advance(done / 2)))
+                inputs.append(
+                    tiled(run, inputs, halos, STRIDE, self._tile_voxels, lambda done: advance(done / 2))
+                )
         return inputs[-1][..., :height, :width]

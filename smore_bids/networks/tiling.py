@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from smore_bids.networks.unet import STRIDE
-
 logger = logging.getLogger(__name__)
 
 TILE_VOXELS = 4_500_000
@@ -27,11 +25,13 @@ def _spans(size: int, count: int, halo: int, stride: int) -> list[Span]:
     ]
 
 
-def plan_tiles(shape: Sequence[int], halos: Sequence[int], limit: int) -> list[tuple[Span, ...]]:
+def plan_tiles(
+    shape: Sequence[int], halos: Sequence[int], strides: Sequence[int], limit: int
+) -> list[tuple[Span, ...]]:
     """The split that reads the fewest voxels in all, with no tile above `limit` if that can be."""
     choices = [
         [_spans(size, count, halo, stride) for count in range(1, math.ceil(size / halo) + 1)]
-        for size, halo, stride in zip(shape, halos, STRIDE, strict=True)
+        for size, halo, stride in zip(shape, halos, strides, strict=True)
     ]
     lengths = [[[read.stop - read.start for read, _ in spans] for spans in axis] for axis in choices]
     options = [[(i, max(reads), sum(reads)) for i, reads in enumerate(axis)] for axis in lengths]
@@ -48,6 +48,7 @@ def tiled(
     network: Callable[..., Tensor],
     inputs: Sequence[Tensor],
     halos: Sequence[int],
+    strides: Sequence[int],
     limit: int,
     advance: Callable[[float], object],
 ) -> Tensor:
@@ -57,7 +58,7 @@ def tiled(
     """
     shape, done = inputs[0].shape[2:], 0.0
     while True:
-        tiles, output = plan_tiles(shape, halos, limit), torch.empty(0)
+        tiles, output = plan_tiles(shape, halos, strides, limit), torch.empty(0)
         try:
             for count, tile in enumerate(tiles, 1):
                 reads, cores = zip(*tile, strict=True)

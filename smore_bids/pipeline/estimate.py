@@ -9,6 +9,7 @@ from smore_bids.image.resampling import along_axes, axis_order, cosine_matrix, r
 from smore_bids.physics.slice_profile import SliceProfile
 from smore_bids.pipeline.prepare import Prepared
 from smore_bids.pipeline.provenance import Provenance, ScanRecord
+from smore_bids.pipeline.volume import Volume
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,10 @@ class Estimate:
     record: ScanRecord
     procedure: Provenance
     checkpoints: dict[str, bytes]
+
+    def as_volume(self) -> Volume:
+        prepared, stored = self.prepared, self.prepared.plan.geometry.stacked
+        return Volume(self.volume, prepared.geometry.stacked.fine_grid, stored.grid, ~prepared.zeros)
 
     def render(self, grid: Grid) -> np.ndarray:
         """The voxels on any grid, with the input's scale and zeros."""

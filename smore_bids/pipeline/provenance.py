@@ -58,6 +58,23 @@ class Device(Record):
     threads: int | None = None
 
 
+class GuideRecord(Record):
+    """One guide, how it lay against the scan, and what it was worth. Lengths are in mm."""
+
+    name: str | None = None
+    sha256: str | None = None
+    motion: list[list[float]] | None = None
+    rotation_degrees: float | None = None
+    displacement: float | None = None
+    warp: float | None = None
+    agreement: float | None = None
+    coverage: float | None = None
+    worth: float | None = None
+    weight: float | None = None
+    checkpoint_sha256: str | None = None
+    set_aside: str | None = None
+
+
 class ScanRecord(Record):
     """What was found in one acquired volume, and what was fitted to it."""
 
@@ -69,6 +86,7 @@ class ScanRecord(Record):
     working_pixel_size: float | None = None
     slice_profile: ProfileRecord = ProfileRecord()
     checkpoints: dict[str, CheckpointHashes] = {}
+    guides: list[GuideRecord] = []
     quality: Quality = Quality()
     warnings: list[str] = []
     training_curves: dict[str, list[float]] = {}

@@ -10,7 +10,7 @@ from smore_bids._support.threads import in_threads
 from smore_bids.errors import BadDataError
 from smore_bids.image.geometry import Grid
 from smore_bids.image.intensity import foreground
-from smore_bids.image.registration import rigid_motion
+from smore_bids.image.registration import coarse_pair, rigid_motion
 from smore_bids.image.resampling import resample, resample_nearest
 
 _TOLERATED = 0.06
@@ -54,9 +54,7 @@ def align(
         return resample(other, source, grid), covered
 
     moved, covered = on_first_grid(other_grid)
-    near_object = ndimage.maximum_filter(foreground(first), 7)
-    inside = resample_nearest(np.ones(other_grid.shape, bool), other_grid, grid)
-    motion = rigid_motion(first, moved, near_object & inside, grid, seed)
+    motion = rigid_motion(coarse_pair(first, grid, other, other_grid), seed)
     moved, covered = on_first_grid(other_grid.before(motion))
     soft = soft_first, soft_moved = in_threads(
         lambda volume: ndimage.gaussian_filter(volume * covered, blur), (first, moved)

@@ -1,17 +1,26 @@
 """Tasks: each is the inputs, guides and settings of one result, and where that result goes."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from smore_bids.errors import BadDataError, UsageError, about
+from smore_bids.errors import BadDataError, UnsuitableScanError, UsageError, about
 from smore_bids.image import nifti
+from smore_bids.image.geometry import Grid
 from smore_bids.pipeline.plan import Plan, make_plan
 from smore_bids.scan.contrast import contrast_difference
 from smore_bids.scan.source import Source
 from smore_bids.settings import Settings
 
-MAX_STACKS = 24
+MAX_STACKS, MAX_GUIDES = 24, 8
+
+SHARPER = 0.7
+"""A guide's resolution across a scan's slices is at most this share of their spacing."""
+
+_SHARP_ENOUGH = 1.5
+"""Below this k, a scan serves as a guide without being enhanced first."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -63,14 +72,24 @@ class Task:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Enhance(Task):
-    """One thick-slice scan, brought to isotropic resolution."""
+class ScanTask(Task):
+    """A task that gives the fine volume of one scan."""
 
     source: Source
 
     @property
     def inputs(self) -> tuple[Source, ...]:
         return (self.source,)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Load(ScanTask):
+    """A sharp scan, read for the tasks that need it."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Enhance(ScanTask):
+    """One thick-slice scan, brought to isotropic resolution."""
 
     @property
     def subject(self) -> Path:
@@ -84,6 +103,62 @@ class Enhance(Task):
     @cached_property
     def plan(self) -> Plan:
         return make_plan(self.source, self.settings)
+
+
+def volume_task(scan: Enhance) -> ScanTask:
+    """How to get the fine volume of a guide: by this task if the scan is thick, and else by reading it."""
+    scan.source.require_anatomical()
+    spacing = Grid.of(scan.source.open()).spacing
+    with suppress(UnsuitableScanError):
+        if spacing.max() >= _SHARP_ENOUGH * spacing.min() and scan.plan:
+            return scan
+    return Load(source=scan.source, settings=scan.settings)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Guided(Task):
+    """An enhanced scan, sharpened further by other scans of the same anatomy."""
+
+    base: Enhance
+    guides: tuple[ScanTask, ...]
+
+    @classmethod
+    def by(cls, base: Enhance, sources: Sequence[Source], output: Path | None = None) -> "Guided":
+        """With guides that the user named."""
+        guides = []
+        for source in sources:
+            with about(source.path):
+                guides.append(volume_task(Enhance(source=source, settings=base.settings.for_a_guide())))
+        return cls(base=base, guides=tuple(guides), settings=base.settings, output=output)
+
+    @property
+    def inputs(self) -> tuple[Source, ...]:
+        return self.base.inputs
+
+    @property
+    def other_inputs(self) -> tuple[Source, ...]:
+        return (*self.base.other_inputs, *(guide.source for guide in self.guides))
+
+    @property
+    def needs(self) -> tuple[Task, ...]:
+        return (self.base, *self.guides)
+
+    @property
+    def companions(self) -> list[str]:
+        numbers = range(1, len(self.guides) + 1) if self.settings.save_checkpoints else ()
+        echoes = ("", "2")[: self.plan.echoes]
+        return [*self.base.companions, *(f"Guide{n}{echo}.safetensors" for echo in echoes for n in numbers)]
+
+    @property
+    def plan(self) -> Plan:
+        self.settings.require_guidable()
+        if len(self.guides) > MAX_GUIDES:
+            raise UsageError(f"a scan takes at most {MAX_GUIDES} guides, not {len(self.guides)}")
+        with about(self.base.source.path):
+            return self.base.plan
+
+    def describe(self) -> str:
+        return f"guided by {' and '.join(guide.source.path.name for guide in self.guides)}"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -53,11 +53,5 @@ def working_geometry(
         factor = max(factor, finer if finer >= 1.3 else 1, geometry.k / LARGEST_K)
         if coarser > 1.35 * finer:  # far-apart slices gain nothing from detail along one direction only
             factor = max(factor, min(1.2 * coarser, geometry.k / _LEAST_K_BELOW_DETAIL))
-    sizes, pixels = np.array(stack.shape[1:]), np.array(geometry.pixel)
-    factor = min(factor, geometry.k / _LEAST_K, (sizes * pixels).min() / 24)
-    if factor < _WORTHWHILE:
-        return geometry
-    counts = np.insert(np.minimum(np.rint(sizes * pixels / factor), sizes), geometry.axis, geometry.slices)
-    return SliceGeometry(
-        geometry.grid.with_spacing(geometry.grid.spacing * geometry.grid.shape / counts), geometry.axis
-    )
+    factor = min(factor, geometry.k / _LEAST_K, (np.array(stack.shape[1:]) * geometry.pixel).min() / 24)
+    return geometry if factor < _WORTHWHILE else geometry.with_pixels(factor)

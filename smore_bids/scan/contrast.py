@@ -33,6 +33,10 @@ def contrast_difference(first: Source, second: Source) -> str | None:
     return None
 
 
+def is_after_contrast(source: Source) -> bool:
+    return "after contrast" in _marks(source) or bool(source.metadata.get("ContrastBolusIngredient"))
+
+
 def _marks(source: Source) -> set[str]:
     entities = source.name.entities
     label = re.sub(_NEGATED, "", entities.get("acq", "").lower())

@@ -85,6 +85,50 @@ class PatchSampler:
         return self._volume(points)
 
 
+class BlockSampler:
+    """Mirrored cubes from blocks of (channels, z, h, w), centred where the last channel is large.
+
+    With `transpose`, half of them also have their last two axes swapped.
+    """
+
+    def __init__(self, blocks: Sequence[Tensor], side: int, *, transpose: bool) -> None:
+        device, corners, strides, start = blocks[0].device, [], [], 0
+        self._transpose, side = (
+            transpose,
+            min(side, *(size // 2 * 2 for block in blocks for size in block.shape[1:])),
+        )
+        for block in blocks:
+            depth, height, width = block.shape[1:]
+            weight = block[-1, side // 2 :, side // 2 :, side // 2 :][
+                : depth - side + 1, : height - side + 1, : width - side + 1
+            ]
+            drawn = torch.multinomial(weight.flatten().cpu().clamp(min=1e-9), 4096, replacement=True)
+            stride = torch.tensor([height * width, width, 1])
+            corners.append(start + (torch.stack(torch.unravel_index(drawn, weight.shape), 1) * stride).sum(1))
+            strides.append(stride.expand(len(drawn), 3))
+            start += block[0].numel()
+        self._voxels = torch.cat([block.flatten(1).T for block in blocks])
+        self._corners, self._strides = torch.cat(corners).to(device), torch.cat(strides).to(device)
+        self._counts = torch.arange(side, device=device)
+
+    def __call__(self, count: int) -> Tensor:
+        device = self._voxels.device
+        chosen = torch.randint(len(self._corners), (count,), device=device)
+        counts = torch.where(
+            chance(3 * count, 0.5, device).view(count, 3, 1), self._counts, self._counts.flip(0)
+        )
+        z, y, x = (counts * self._strides[chosen][..., None]).unbind(1)
+        swap = chance(count, 0.5 * self._transpose, device)[:, None]
+        y, x = y.where(~swap, x), x.where(~swap, y)
+        at = (
+            self._corners[chosen].view(-1, 1, 1, 1)
+            + z[:, :, None, None]
+            + y[:, None, :, None]
+            + x[:, None, None]
+        )
+        return self._voxels[at].permute(0, 4, 1, 2, 3)
+
+
 def uniform(count: int, low: float, high: float, device: torch.device) -> Tensor:
     return torch.rand(count, device=device) * (high - low) + low
 

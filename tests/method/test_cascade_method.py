@@ -8,7 +8,7 @@ from smore_bids.methods.stack import Stack
 from smore_bids.networks import cascade
 from smore_bids.networks import device as devices
 from smore_bids.networks.tiling import plan_tiles
-from smore_bids.networks.unet import HALO, PLANAR_HALO
+from smore_bids.networks.unet import HALO, PLANAR_HALO, STRIDE
 from smore_bids.physics.slice_profile import SliceProfile
 from smore_bids.physics.slice_selection import SliceSelection
 from smore_bids.settings import Settings
@@ -35,14 +35,14 @@ def test_tiles_give_the_result_of_the_whole(shape, from_scratch):
     stack = stack_of(torch.rand(shape, generator=torch.Generator().manual_seed(0)))
     whole, limit = build_method(settings, CPU), stack.slices.numel() * 2 // 3
     pieces = CascadeMethod(settings.recipe, whole.networks, tile_voxels=limit)
-    assert len(plan_tiles(shape, PLANAR_HALO, limit)) > 1
+    assert len(plan_tiles(shape, PLANAR_HALO, STRIDE, limit)) > 1
     torch.testing.assert_close(pieces.predict(stack, ignore), whole.predict(stack, ignore), atol=2e-5, rtol=0)
 
 
 @pytest.mark.parametrize("shape", [(70, 512, 512), (36, 256, 256), (600, 128, 96), (20, 1024, 1024)])
 def test_tiles_stay_within_the_limit_and_cover_each_voxel_once(shape):
     covered = torch.zeros(shape, dtype=torch.uint8)
-    for tile in plan_tiles(shape, HALO, 2_400_000):
+    for tile in plan_tiles(shape, HALO, STRIDE, 2_400_000):
         reads, cores = zip(*tile, strict=True)
         assert covered[reads].numel() <= 2_400_000
         covered[cores] += 1

@@ -72,10 +72,12 @@ def test_on_a_full_gpu_the_tiles_shrink_and_the_result_stays():
             raise torch.OutOfMemoryError
         return torch.nn.functional.avg_pool3d(tile, 3, 1, 1)
 
-    torch.testing.assert_close(tiled(blur, [volume], (2, 4, 4), 10**6, shares.append), blur(volume, 10**6))
+    torch.testing.assert_close(
+        tiled(blur, [volume], (2, 4, 4), (1, 4, 4), 10**6, shares.append), blur(volume, 10**6)
+    )
     assert sum(shares) == pytest.approx(1)
     with pytest.raises(torch.OutOfMemoryError):
-        tiled(lambda tile: blur(tile, 0), [volume], (2, 4, 4), 10**6, print)
+        tiled(lambda tile: blur(tile, 0), [volume], (2, 4, 4), (1, 4, 4), 10**6, print)
 
 
 def test_smore_check_passes_here_and_fails_a_device_that_computes_wrongly(capsys, monkeypatch):

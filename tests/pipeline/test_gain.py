@@ -87,8 +87,8 @@ def test_the_checks_notice_a_wrong_profile_and_say_when_they_do_not_apply():
     )
     assert right["DroppedSliceGain"] > max(wrong["DroppedSliceGain"], 1)
     assert right["ReacquisitionPSNR"] > 35
-    too_thick = enhance(small_case(10, (32, 36, 100)).scan, UNTUNED).provenance["Quality"]
-    assert (too_thick["DroppedSliceGain"], "k above 17" in too_thick["DroppedSliceNote"]) == (None, True)
+    few = enhance(small_case(10, (32, 36, 60)).scan, UNTUNED).provenance["Quality"]
+    assert (few["DroppedSliceGain"], "needs 7 slices" in few["DroppedSliceNote"]) == (None, True)
 
 
 @needs_shared

@@ -3,8 +3,10 @@ import torch
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from smore_bids.methods import guided
 from smore_bids.methods import stack as stacks
 from smore_bids.methods.registry import build_method
+from smore_bids.networks.guidance import GuidanceNetwork
 from smore_bids.physics.bloch import bloch_profile
 from smore_bids.physics.slice_profile import SliceProfile
 from smore_bids.physics.slice_selection import SliceSelection
@@ -46,6 +48,18 @@ def test_a_fine_tuning_step_needs_nothing_from_the_host(options, profile, monkey
         stacks.Stack(torch.rand(6, 12, 12), SliceSelection.of(profile, k=2, slices=6)), print
     )
     assert all(0 < curve[0] < 10 for curve in curves.values())
+
+
+def test_a_guides_training_step_needs_nothing_from_the_host(monkeypatch):
+    monkeypatch.setattr(guided, "Trainer", CapturableTrainer)
+    stack = stacks.Stack(
+        torch.rand(8, 16, 16), SliceSelection.of(SliceProfile.named("gaussian", 1), k=2, slices=8)
+    )
+    guide = guided.PlacedGuide(torch.rand(16, 16, 16), torch.ones(8, 16, 16), (1, 2))
+    guidance = guided.Guidance(
+        GuidanceNetwork(), stacks.Stack.interpolated, stack, stack.interpolated(), guide
+    )
+    assert 0 < guidance.train(1, (slice(0, 2), slice(0, 2)), print)[0] < 10
 
 
 @pytest.mark.parametrize("name", RECIPES)

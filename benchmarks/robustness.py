@@ -5,12 +5,11 @@ Each score covers the whole object, end slices included. The profile is estimate
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import nibabel as nib
 import numpy as np
-from common import UNTUNED, Table, column, parser, volume
+from common import UNTUNED, Data, Parser, column
 from scipy import ndimage
 
 from smore_bids.evaluation.cases import Case
@@ -35,8 +34,8 @@ def objects() -> dict[str, nib.Nifti1Image]:
     }
 
 
-def sweep(data: Path) -> Iterator[tuple[str, nib.Nifti1Image, dict[str, Any]]]:
-    brains = {name: column(volume(data, name), 48) for name in ("clinical_T2w", "seg3d_T1w")}
+def brain_sweep(data: Data) -> Iterator[tuple[str, nib.Nifti1Image, dict[str, Any]]]:
+    brains = {name: column(data.volume(name), 48) for name in ("clinical_T2w", "seg3d_T1w")}
     for noise, (name, image) in zip((0, 0.05, 0.05, 0), [*brains.items()] * 2, strict=True):
         heavy = name == "clinical_T2w"
         for k in (1.2, 3, 8, 12, 20) if heavy else (1.5, 6, 12):
@@ -45,6 +44,9 @@ def sweep(data: Path) -> Iterator[tuple[str, nib.Nifti1Image, dict[str, Any]]]:
             yield name, image, {"k": 2.5, "width": width, "noise": noise}
         for k, width in ((3, 1),) if heavy else ((1.5, 1), (1.5, 2), (3, 1)):
             yield name, image, {"k": k, "width": width, "profile": "truncation", "noise": noise}
+
+
+def object_sweep() -> Iterator[tuple[str, nib.Nifti1Image, dict[str, Any]]]:
     for name, image in objects().items():
         for k, noise in ((2, 0), (5, 0), (5, 0.03), (10, 0.01)):
             yield name, image, {"k": k, "noise": noise}
@@ -58,8 +60,8 @@ def striped(case: Case) -> Case:
 
 
 if __name__ == "__main__":
-    data, table = parser(__doc__).parse_args().data, Table()
-    for name, image, given in sweep(data):
+    _, data, table = Parser(__doc__).parse()
+    for name, image, given in data.some(brain_sweep(data)) + data.some(object_sweep()):
         options = {"k": 0, "width": 1.0, "profile": "bloch", "noise": 0} | given
         case = Case.of(image, **options)
         voxels, whole = case.enhanced(UNTUNED), object_mask(case.truth)
@@ -72,7 +74,7 @@ if __name__ == "__main__":
         table.add(
             object=name, **options, bspline_db=spline, gain_db=ours - spline, ends_db=ours_ends - spline_ends
         )
-    for name in ("clinical_T2w", "ms19_FLAIR"):
-        case = Case.of(volume(data, name), k=4)
+    for name in data.some(("clinical_T2w", "ms19_FLAIR")):
+        case = Case.of(data.volume(name), k=4)
         cost = case.gain(case.enhanced(UNTUNED)) - case.gain(striped(case).enhanced(UNTUNED))
         print(f"{name}: stripes of +-4% cost {cost:.2f} dB")

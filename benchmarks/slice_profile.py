@@ -7,37 +7,29 @@ import itertools
 from dataclasses import replace
 
 import numpy as np
-import torch
-from common import UNTUNED, VOLUMES, Table, column, parser, volume, with_true_profile
-from smore_bids.pipeline.finish import finish
-from smore_bids.pipeline.reconstruct import reconstruct, refined_profile
+from acquired import method_input
+from common import UNTUNED, VOLUMES, Parser, column, with_true_profile
 
 from smore_bids.evaluation.cases import Case
 from smore_bids.evaluation.simulation import simulate
-from smore_bids.networks.device import reproducible
+from smore_bids.pipeline.fit import fit
 from smore_bids.pipeline.plan import make_plan
 from smore_bids.pipeline.prepare import prepare
-from smore_bids.scan.metadata import Metadata
+from smore_bids.scan.source import Source
 
 if __name__ == "__main__":
-    data, table, settings = parser(__doc__).parse_args().data, Table(), replace(UNTUNED, n4=False)
+    _, data, table = Parser(__doc__).parse()
+    settings = replace(UNTUNED, n4=False)
     grid = itertools.product((2, 3, 4, 5, 6), (0.7, 1.0, 1.3), ("gaussian", "flat-top", "bloch"), (0, 0.02))
-    for index, (k, width, profile, noise) in enumerate(grid):
+    for index, (k, width, profile, noise) in enumerate(data.some(grid)):
         name, axis = VOLUMES[(index + index // 4) % 4], 2 - index // 7 % 3
-        image, options = (
-            volume(data, name),
-            {"k": k, "axis": axis, "width": width, "profile": profile, "noise": noise},
-        )
-        scan = simulate(image, **options).scan
-        whole = prepare(scan, make_plan(scan, Metadata(), settings))
-        with reproducible(torch.device("cpu"), 0):
-            choice, _ = refined_profile(torch.from_numpy(whole.slices), whole.plan)
+        image = data.volume(name)
+        options = {"k": k, "axis": axis, "width": width, "profile": profile, "noise": noise}
+        _, choice, _ = method_input(Source.of_image(simulate(image, **options).scan), settings)
         case = Case.of(column(image, 48, axis), **options)
-        part = prepare(
-            case.simulation.scan,
-            replace(make_plan(case.simulation.scan, Metadata(), settings), choice=choice),
-        )
-        estimated = case.gain(np.asarray(finish(part, reconstruct(part)).image.dataobj))
+        source = Source.of_image(case.simulation.scan)
+        plan = replace(make_plan(source, settings), choice=choice)
+        estimated = case.gain(fit(prepare(source, plan)[0]).render(plan.output))
         told = case.gain(with_true_profile(case, settings))
         table.add(
             volume=name,

@@ -10,6 +10,9 @@ from pathlib import Path
 
 SMORE, SMORE_BIDS = (Path(sys.executable).with_name(name) for name in ("smore", "smore-bids"))
 
+TINY_FLAGS = ["--steps", 2, "--patch-size", 8, "--inference-rotations", 0]
+"""What shortens a command's training and prediction in a --tiny run."""
+
 
 @dataclass(frozen=True)
 class Cost:

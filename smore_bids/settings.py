@@ -51,6 +51,9 @@ class Settings:
         "the networks, and multiply its field back)",
     )
     destripe: bool = _switch(True, "remove an intensity alternation between odd and even slices")
+    motion_correction: bool = _switch(
+        True, "correct motion between the interleaved packets of slices, with fast, standard and best"
+    )
     slice_thickness: float | None = _setting(
         None, _POSITIVE, "MM", "FWHM of the slice profile; it overrides the sidecar and the estimate"
     )

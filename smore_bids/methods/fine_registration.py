@@ -144,8 +144,7 @@ def refine(
         fit = LocalFit.of(slices, acquired, valid)
         return fit, fit.slope * _high_pass(torch.stack([through, *torch.gradient(acquired, dim=(1, 2))]))
 
-    to_lengths = np.diag([*sizes, 1.0])
-    to_lengths[:3, 3] = -sizes * (np.array(shape) - 1) / 2
+    to_lengths = centring(shape, sizes)
     for _ in range(_RIGID_STEPS):
         fit, change = linearised(matrix)
         step = rigid_step(
@@ -165,6 +164,11 @@ def refine(
     return Placement(
         matrix, field if linearised(matrix, field)[0].explained > fit.explained else None, fit.explained
     )
+
+
+def centring(shape: tuple[int, ...], sizes: np.ndarray) -> np.ndarray:
+    """The 4x4 map from a grid's indices to lengths from its middle."""
+    return np.r_[np.c_[np.diag(sizes), -sizes * np.subtract(shape, 1) / 2], [[0, 0, 0, 1]]]
 
 
 def rigid_step(change: Tensor, points: Tensor, residual: Tensor, weight: Tensor) -> np.ndarray:

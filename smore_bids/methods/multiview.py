@@ -5,12 +5,29 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from smore_bids.methods.stack import Advance
-from smore_bids.physics.operator import Difference, Identity
+from smore_bids.methods.correction_limit import noise_variance
+from smore_bids.methods.stack import Advance, Stack
+from smore_bids.physics.operator import Difference, Identity, Operator
 from smore_bids.physics.solver import Term, least_squares
 
 PRIOR, SMOOTHNESS, EDGE = 0.04, 5e-5, 0.03
+MODEL_ERROR, DISCORD = 0.01, 4.0
+"""How closely the acquisition model holds at best, and the full variance for each unit of blurred discord."""
+
 _ITERATIONS = 8
+
+
+def misfit(
+    stack: Stack, operator: Operator, residual: Tensor, trust: Tensor | float, discord: Tensor
+) -> Term:
+    """A stack's term in the fit: the change that `operator` acquires should be `residual`.
+
+    The weight is the inverse of their variance: the stack's noise, and the local `discord` between the
+    stacks, which chemical shift, flow and distortion cause. `trust` is given for each pixel.
+    """
+    variance = noise_variance(stack.slices) + DISCORD * operator(discord[None]).clamp_(min=0)
+    weight = stack.acquisition.k * trust / (1 + variance / MODEL_ERROR**2)
+    return Term(operator, weight, residual)
 
 
 def fit_stacks(start: Tensor, misfits: Sequence[Term], advance: Advance = lambda _: None) -> Tensor:

@@ -63,6 +63,14 @@ class SliceSelection(Operator):
         """The profile applied at every fine sample: as blurred as the slices, without aliasing."""
         return along(self._weights(torch.arange(self.samples, device=self.k.device)[None]), volumes)
 
+    def everywhere(self) -> "SliceSelection":
+        """`blur` as an operator: a slice centred on every fine sample."""
+        k = self.k.item()
+        ones = torch.ones_like(self.k)
+        return replace(
+            self, slices=self.samples, k=ones, shift=0 * ones, width=self.width * k, reach=self.reach * k
+        )
+
     def interpolate(self, slices: Tensor) -> Tensor:
         """Cubic B-spline interpolation onto the fine samples: the baseline of every comparison."""
         return along(bspline(self.positions, self.slices), slices)

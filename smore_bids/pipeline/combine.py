@@ -1,25 +1,28 @@
 """From enhanced stacks to one reconstruction that fits the acquired slices of them all."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from smore_bids.errors import BadDataError, about
-from smore_bids.image.geometry import Grid
-from smore_bids.image.resampling import resample, resample_nearest
-from smore_bids.methods.multiview import fit_stacks
+from smore_bids.methods.correction_limit import noise_variance
+from smore_bids.methods.multiview import fit_stacks, misfit
 from smore_bids.methods.stack import Advance
-from smore_bids.physics.pose import Pose
-from smore_bids.physics.solver import Term
 from smore_bids.pipeline.estimate import Estimate
-from smore_bids.pipeline.fit import Stages, slice_selection
+from smore_bids.pipeline.fit import Stages
 from smore_bids.pipeline.preparer import Preparer
 from smore_bids.pipeline.provenance import Provenance, Quality, StackRecord
+from smore_bids.pipeline.registration import degrees_and_distance
 from smore_bids.pipeline.result import Result, describe, output_image
-from smore_bids.pipeline.stack_matching import Alignment, align
+from smore_bids.pipeline.stack_matching import Match
+from smore_bids.pipeline.working_scan import WorkingScan
 
 MIN_AGREEMENT = 0.8
+_MOST_VOXELS = 20_000_000
+"""The largest volume that is fitted. Finer detail than that comes from the leading stack alone."""
+
 _CPU = torch.device("cpu")  # the adjoint of resampling is not reproducible on a GPU
 
 
@@ -30,56 +33,58 @@ def combine(
     if not listed:
         stacks = sorted(stacks, key=lambda stack: stack[1].record.quality.packet_shift or 0)
     names, estimates = zip(*stacks, strict=True)
-    first, plan = estimates[0].prepared, estimates[0].prepared.plan
-    stage, grid = (
-        Stages(plan.settings, {"Stacks": sum(e.record.timings["Total"] for e in estimates)}),
-        plan.output,
-    )
+    first, plan = estimates[0], estimates[0].prepared.plan
+    stage = Stages(plan.settings, {"Stacks": sum(e.record.timings["Total"] for e in estimates)})
     with stage("Combine"):
-        volume = _signal(estimates[0])
-        blur = 0.6 * max(e.prepared.plan.geometry.slice_spacing for e in estimates) / grid.spacing.min()
-        alignments = [Alignment.of_first(volume)]
+        own = first.prepared.geometry.fine_grid
+        scan = WorkingScan.of(first, own.spacing.min() * np.cbrt(np.prod(own.shape) / _MOST_VOXELS), _CPU)
+        grid = scan.geometry.fine_grid
+        blur = 0.6 * max(e.prepared.geometry.slice_spacing for e in estimates) / grid.spacing
+        matches: list[Match | None] = [None]
         for name, other in stacks[1:]:
             with about(name):
-                alignments.append(
-                    align(
-                        volume,
-                        grid,
-                        _signal(other),
-                        other.prepared.plan.output,
-                        blur=blur,
-                        seed=plan.settings.seed,
-                    )
-                )
+                matches.append(Match.of(scan, other, blur, preparer))
+            advance(0.3 / len(stacks[1:]))
+        agreements = [match.agreement if match else 1.0 for match in matches]
         faults = [
-            _mismatch(stack, stacks[0], a.agreement)
-            for stack, a in zip(stacks, alignments, strict=True)
-            if a.agreement < MIN_AGREEMENT
+            _mismatch(stack, stacks[0], agreement)
+            for stack, agreement in zip(stacks, agreements, strict=True)
+            if agreement < MIN_AGREEMENT
         ]
         if faults and (listed or len(stacks) - len(faults) < 2):
             raise BadDataError(faults[0])
         # Where a misplaced stack happens to agree, it agrees by chance, so all of it is left out.
-        used = [
-            pair for pair in zip(estimates, alignments, strict=True) if pair[1].agreement >= MIN_AGREEMENT
-        ]
-        start = np.average([a.volume for _, a in used], axis=0, weights=[a.trust for _, a in used])
-        solved = fit_stacks(
-            torch.from_numpy(start), [_misfit(*pair, start, grid) for pair in used], advance
-        ).numpy()
-        voxels = first.with_input_zeros(
-            solved * np.float32(first.signal_scale.level) + np.float32(first.origin), grid
+        used = [match for match in matches if match and match.agreement >= MIN_AGREEMENT]
+        start = scan.estimate + sum(match.change.mul_(match.trust) for match in used) / (
+            1 + sum(match.trust for match in used)
         )
+        discord = torch.stack([match.discord * match.trust for match in used]).mean(0)
+        misfits = [
+            misfit(
+                scan.stack,
+                scan.stack.acquisition,
+                scan.stack.slices - scan.stack.acquisition(start[None]),
+                1.0,
+                discord,
+            ),
+            *(match.misfit(start, grid) for match in used),
+        ]
+        motions = [match.motion if match else np.eye(4) for match in matches]
+        del matches, used, discord
+        solved = fit_stacks(start, misfits, lambda done: advance(0.7 * done))
+        voxels = replace(first, volume=scan.plus(solved.sub_(scan.estimate))).render(plan.output)
     records = []
-    for name, estimate, alignment in zip(names, estimates, alignments, strict=True):
-        degrees, distance = alignment.degrees_and_distance(grid)
-        own = StackRecord(
+    for name, estimate, motion, agreement in zip(names, estimates, motions, agreements, strict=True):
+        degrees, distance = degrees_and_distance(motion, grid)
+        placed = StackRecord(
             name=name,
             rotation_degrees=round(degrees, 2),
             displacement=round(distance * plan.unit_mm, 2),
-            motion=alignment.motion.round(6).tolist(),
-            agreement=round(alignment.agreement, 3),
+            motion=motion.round(6).tolist(),
+            agreement=round(agreement, 3),
+            noise=round(noise_variance(torch.from_numpy(estimate.prepared.slices)).sqrt().item(), 4),
         )
-        records.append(own.updated(estimate.record))
+        records.append(placed.updated(estimate.record))
     warnings = [f"{record.name}: {warning}" for record in records for warning in record.warnings]
     record = Provenance(
         method="multi-view",
@@ -90,41 +95,12 @@ def combine(
     )
     described = describe(plan, "Differently oriented thick-slice scans, made into one volume by smore-bids.")
     return Result(
-        output_image(voxels, grid, plan.space, plan.settings),
+        output_image(voxels, plan.output, plan.space, plan.settings),
         described.updated(estimates[0].procedure, record),
     )
-
-
-def _signal(estimate: Estimate) -> np.ndarray:
-    voxels = estimate.render(estimate.prepared.plan.output)
-    return estimate.prepared.signal_scale.normalise(voxels) * (voxels != 0)
 
 
 def _mismatch(stack: tuple[str, Estimate], first: tuple[str, Estimate], agreement: float) -> str:
     moved = any(estimate.record.quality.motion_flag for _, estimate in (stack, first))
     cause = "the subject moved between slices" if moved else "they show another person, posture or contrast"
     return f"{stack[0]} matches {first[0]} in only {agreement:.0%} of the anatomy after registration: {cause}"
-
-
-def _misfit(estimate: Estimate, alignment: Alignment, start: np.ndarray, grid: Grid) -> Term:
-    prepared, geometry = estimate.prepared, estimate.prepared.geometry
-    selection = slice_selection(geometry, estimate.profile, _CPU)
-    fine = geometry.fine_grid.before(alignment.motion)
-
-    def acquired(fine_voxels: np.ndarray) -> torch.Tensor:
-        return selection(torch.from_numpy(np.ascontiguousarray(geometry.to_stack(fine_voxels)))[None])
-
-    trust = resample_nearest(alignment.trust, grid, fine)
-    gain = resample_nearest(alignment.gain, grid, fine, extend=True)
-    slices = prepared.signal_scale.normalise(prepared.denormalised(prepared.slices, geometry.grid))
-    residual = torch.from_numpy(geometry.to_stack(slices)) * acquired(gain) - acquired(
-        resample(start, grid, fine)
-    )
-    columns = [geometry.axis, *np.delete(np.arange(3), geometry.axis), 3]
-    pose = Pose(
-        np.linalg.solve(grid.affine, fine.affine)[:, columns],
-        (selection.samples, *residual.shape[2:]),
-        grid.shape,
-    )
-    # A slice that reaches beyond the volume, or into a disagreement, saw what the volume does not hold.
-    return Term(selection @ pose, selection.k * acquired(trust).clamp(0, 1) ** 8, residual)

@@ -6,6 +6,7 @@ import numpy as np
 
 from smore_bids.image.geometry import Grid
 from smore_bids.image.resampling import along_axes, axis_order, cosine_matrix, resample, spline_matrices
+from smore_bids.methods.packet_poses import PacketPoses
 from smore_bids.physics.slice_profile import SliceProfile
 from smore_bids.pipeline.prepare import Prepared
 from smore_bids.pipeline.provenance import Provenance, ScanRecord
@@ -17,7 +18,8 @@ class Estimate:
     """`volume` has the thick axis first, and the working pixels and the scale of the prepared slices.
 
     `record` is about this scan, and `procedure` about how the method ran. `checkpoints` holds the
-    content of each fine-tuned network's weights file, by role.
+    content of each fine-tuned network's weights file, by role. `acquired` is `prepared` before
+    its packets were brought from their `poses` to the mean one.
     """
 
     prepared: Prepared
@@ -26,6 +28,8 @@ class Estimate:
     record: ScanRecord
     procedure: Provenance
     checkpoints: dict[str, bytes]
+    acquired: Prepared
+    poses: PacketPoses | None
 
     def as_volume(self) -> Volume:
         prepared, stored = self.prepared, self.prepared.plan.geometry.stacked

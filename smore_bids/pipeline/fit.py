@@ -1,9 +1,10 @@
-"""From clean slices to the fine volume: estimate the slice profile, check, fine-tune, predict."""
+"""From clean slices to the fine volume: correct motion, read the profile, check, fine-tune, predict."""
 
 import hashlib
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import torch
 
@@ -11,6 +12,7 @@ from smore_bids import weights
 from smore_bids.errors import BadDataError
 from smore_bids.image.geometry import SliceGeometry
 from smore_bids.methods import checks
+from smore_bids.methods.packet_poses import PacketPoses
 from smore_bids.methods.profile_reading import MIN_SIZE, read_profile_width
 from smore_bids.methods.registry import build_method
 from smore_bids.methods.stack import Advance, Method, Stack
@@ -19,6 +21,7 @@ from smore_bids.networks.weights_file import checkpoint, load_network
 from smore_bids.physics.slice_profile import SliceProfile
 from smore_bids.physics.slice_selection import SliceSelection
 from smore_bids.pipeline.estimate import Estimate
+from smore_bids.pipeline.motion import Motion
 from smore_bids.pipeline.origin import file_hashes
 from smore_bids.pipeline.prepare import Prepared
 from smore_bids.pipeline.profile_choice import ProfileChoice
@@ -51,17 +54,31 @@ def slice_selection(geometry: SliceGeometry, profile: SliceProfile, device: torc
     return SliceSelection.of(profile, k=geometry.k, slices=geometry.slices, samples=samples, device=device)
 
 
-def fit(prepared: Prepared, advance: Advance = lambda _: None) -> Estimate:
+def fit(prepared: Prepared, advance: Advance = lambda _: None, poses: PacketPoses | None = None) -> Estimate:
+    """`poses` are those of the packets, if a guide has shown them."""
     plan, settings = prepared.plan, prepared.plan.settings
     stage = Stages(settings, prepared.record.timings)
-    with stage("Profile"):
-        slices = torch.from_numpy(prepared.slices).to(stage.device)
-        choice, warnings = refined_profile(slices, prepared)
+    with stage("Motion"):
+        method, slices = (
+            build_method(settings, stage.device),
+            torch.from_numpy(prepared.slices).to(stage.device),
+        )
         stack = Stack(
-            slices, slice_selection(prepared.geometry, choice.profile, stage.device), prepared.geometry.pixel
+            slices,
+            slice_selection(prepared.geometry, plan.choice.profile, stage.device),
+            prepared.geometry.pixel,
+        )
+        motion = Motion.find(prepared, stack, poses)
+    with stage("Profile"):
+        choice, warnings = refined_profile(motion.realigned.slices, prepared)
+        stack = replace(stack, acquisition=slice_selection(prepared.geometry, choice.profile, stage.device))
+    with stage("Motion"):
+        pretrained = settings.method.models_acquisition and not settings.from_scratch
+        acquired, (prepared, stack) = (
+            prepared,
+            motion.corrected(stack, method.preview if pretrained else None),
         )
     with stage("Check"):
-        method = build_method(settings, stage.device)
         quality = _dropped_slice_test(method, stack, settings)
     tuning = method.share_of_tuning(stack)
     with stage("FineTune"):
@@ -91,7 +108,14 @@ def fit(prepared: Prepared, advance: Advance = lambda _: None) -> Estimate:
     )
     procedure = _procedure(method, settings, stage.device)
     return Estimate(
-        prepared, volume.cpu().numpy(), choice.profile, prepared.record.updated(record), procedure, files
+        prepared,
+        volume.cpu().numpy(),
+        choice.profile,
+        prepared.record.updated(record),
+        procedure,
+        files,
+        acquired,
+        motion.poses,
     )
 
 

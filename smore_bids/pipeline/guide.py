@@ -7,37 +7,35 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from smore_bids.image.geometry import SliceGeometry
 from smore_bids.image.intensity import foreground
-from smore_bids.image.resampling import resample, resized
+from smore_bids.image.resampling import resized
 from smore_bids.methods import checks
+from smore_bids.methods.fine_registration import centring, refine
 from smore_bids.methods.guided import Guidance, PlacedGuide, proof_box, prove
+from smore_bids.methods.packet_poses import PacketPoses
 from smore_bids.methods.registry import build_method
-from smore_bids.methods.stack import Advance, Stack
+from smore_bids.methods.stack import Advance
 from smore_bids.networks.guidance import GuidanceNetwork
 from smore_bids.networks.weights_file import checkpoint
 from smore_bids.physics.filters import gaussian
 from smore_bids.pipeline.estimate import Estimate
-from smore_bids.pipeline.fit import Stages, slice_selection
+from smore_bids.pipeline.fit import Stages, fit
 from smore_bids.pipeline.preparer import Preparer
 from smore_bids.pipeline.provenance import CheckpointHashes, GuideRecord, ScanRecord
-from smore_bids.pipeline.registration import RegistrationError, Target, degrees_and_distance, register
+from smore_bids.pipeline.registration import (
+    LEAST_AGREEMENT,
+    RegistrationError,
+    degrees_and_distance,
+    register,
+)
 from smore_bids.pipeline.task import SHARPER
 from smore_bids.pipeline.volume import Volume
+from smore_bids.pipeline.working_scan import WorkingScan
 from smore_bids.scan.source import Source
 from smore_bids.settings import Settings
 
 _K_RANGE = (2.5, 6.5)
 """The slice spacings, in pixels, at which the guidance network works best."""
-
-
-@dataclass(frozen=True, eq=False)
-class _Scan:
-    """The scan on the pixels at which it is guided, with the thick axis first."""
-
-    geometry: SliceGeometry
-    stack: Stack
-    estimate: torch.Tensor
 
 
 @dataclass(frozen=True)
@@ -52,12 +50,13 @@ def guided(
 ) -> Estimate:
     """`base` plus what its guides prove that they can add. Any other guide is set aside, with the cause."""
     settings, own = base.prepared.plan.settings, base.prepared.geometry.stacked
+    sharpest = min((volume for _, volume in guides), key=lambda v: v.acquired.resolution_along(own.normal))
+    if base.poses and sharpest.acquired.spacing.max() < SHARPER * own.slice_spacing:
+        base = _with_guided_poses(base, sharpest, preparer)
     stage, roles = Stages(settings, base.record.timings), [f"Guide{n + 1}" for n in range(len(guides))]
     records, placed = dict[str, GuideRecord](), dict[str, PlacedGuide]()
     with stage("Register"):
-        scan = _at_guide_resolution(
-            base, min(v.acquired.resolution_along(own.normal) for _, v in guides), stage.device
-        )
+        scan = _at_guide_resolution(base, sharpest.acquired.resolution_along(own.normal), stage.device)
         for role, (source, guide) in zip(roles, guides, strict=True):
             found, facts = _place(base, scan, guide, preparer)
             records[role] = GuideRecord(name=source.path.name, sha256=source.sha256, weight=0).updated(facts)
@@ -74,9 +73,9 @@ def guided(
     ]
     volume = base.volume
     if correction is None:
-        warnings.append("No guide was of use, so this result equals the unguided one.")
+        warnings.append("No guide was of use, so nothing was added to the scan.")
     else:
-        volume = volume + resample(correction.cpu().numpy(), scan.geometry.fine_grid, own.fine_grid)
+        volume = scan.plus(correction)
     record = ScanRecord(
         guides=list(records.values()),
         checkpoints=base.record.checkpoints
@@ -93,7 +92,7 @@ def guided(
 
 
 def _learn(
-    scan: _Scan, placed: dict[str, PlacedGuide], settings: Settings, advance: Advance
+    scan: WorkingScan, placed: dict[str, PlacedGuide], settings: Settings, advance: Advance
 ) -> tuple[torch.Tensor | None, dict[str, _Trained]]:
     """The weighted sum of the guides' corrections, or None if none has proved itself."""
     device, box = scan.estimate.device, scan.stack.object_box()
@@ -133,26 +132,52 @@ def _learn(
     return total if any(proof.weights) else None, trained
 
 
-def _at_guide_resolution(base: Estimate, resolution: float, device: torch.device) -> _Scan:
+def _at_guide_resolution(base: Estimate, resolution: float, device: torch.device) -> WorkingScan:
     """Pixels finer than the guide's own would only cost time."""
-    own = geometry = base.prepared.geometry.stacked
-    pixel = np.clip(0.85 * resolution, own.slice_spacing / _K_RANGE[1], own.slice_spacing / _K_RANGE[0])
-    if pixel > 1.1 * own.fine_spacing:
-        geometry = own.with_pixels(pixel / own.fine_spacing)
-    slices = resized(base.prepared.slices, geometry.stack_shape)
-    planes = resized(base.volume, (len(base.volume), *geometry.stack_shape[1:]))
-    between = own.fine_grid.with_spacing(np.array([own.fine_spacing, *geometry.grid.spacing[1:]]))
-    estimate = resample(planes, between, geometry.fine_grid)
-    tensors = [torch.from_numpy(np.ascontiguousarray(array)).to(device) for array in (slices, estimate)]
-    return _Scan(
-        geometry,
-        Stack(tensors[0], slice_selection(geometry, base.profile, device), geometry.pixel),
-        tensors[1],
+    spacing = base.prepared.geometry.slice_spacing
+    return WorkingScan.of(
+        base, np.clip(0.85 * resolution, spacing / _K_RANGE[1], spacing / _K_RANGE[0]), device
     )
 
 
+def _with_guided_poses(base: Estimate, guide: Volume, preparer: Preparer) -> Estimate:
+    """A scan that moved is estimated again, with each packet placed against a sharp guide."""
+    assert base.poses is not None
+    stage, count = Stages(base.prepared.plan.settings, {}), len(base.poses.matrices)
+    with stage("Register"):
+        scan = _at_guide_resolution(base, guide.acquired.spacing.max(), stage.device)
+        try:
+            found = register(scan.target, guide, preparer, base.prepared.plan.settings.seed)
+        except RegistrationError:  # `_place` finds the same, and records it
+            return base
+        grid = scan.geometry.fine_grid
+        slices = torch.from_numpy(resized(base.acquired.slices, scan.geometry.stack_shape)).to(stage.device)
+        valid = found.covered * foreground(gaussian(slices, (0, 1, 1)))
+        centred = centring(grid.shape, grid.spacing / base.prepared.geometry.fine_spacing)
+        anatomy = found.placement.matrix @ np.linalg.inv(centred)
+        placements = [
+            refine(
+                slices[packet::count],
+                scan.stack.acquisition.every(count, packet),
+                valid[packet::count],
+                found.moving,
+                anatomy @ pose @ centred,
+                grid.shape,
+                grid.spacing,
+                warp=False,
+            )
+            for packet, pose in enumerate(base.poses.matrices)
+        ]
+    if min(each.explained for each in placements) < LEAST_AGREEMENT:
+        return base
+    matrices = np.array(
+        [np.linalg.solve(anatomy, each.matrix) @ np.linalg.inv(centred) for each in placements]
+    )
+    return fit(base.acquired, poses=PacketPoses.about_their_mean(matrices))
+
+
 def _place(
-    base: Estimate, scan: _Scan, guide: Volume, preparer: Preparer
+    base: Estimate, scan: WorkingScan, guide: Volume, preparer: Preparer
 ) -> tuple[PlacedGuide | None, GuideRecord]:
     plan, geometry, stack = base.prepared.plan, scan.geometry, scan.stack
     grid = geometry.fine_grid
@@ -164,7 +189,7 @@ def _place(
         return None, GuideRecord(set_aside="across the scan's slices it is hardly sharper than the scan")
     try:
         found = register(
-            Target(base.as_volume(), stack.slices, stack.acquisition, grid),
+            scan.target,
             guide,
             preparer,
             plan.settings.seed,

@@ -24,7 +24,7 @@ BiasPolicy = Literal["correct", "restore", "skip"]
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """What will be done to one scan."""
+    """What will be done to one scan. `packets` holds each number of packets that motion correction tries."""
 
     settings: Settings
     geometry: SliceGeometry
@@ -34,6 +34,7 @@ class Plan:
     output: Grid
     space: Space
     echoes: int
+    packets: tuple[int, ...]
     carried: dict[str, Json]
     warnings: tuple[str, ...]
 
@@ -78,9 +79,16 @@ def make_plan(source: Source, settings: Settings) -> Plan:
         output=output.require_within_limit(),
         space=space,
         echoes=nifti.volume_count(image),
+        packets=_packets(metadata, settings, geometry.slices) if choice.profile.shape != "truncation" else (),
         carried=metadata.carried() | {"SpatialReference": _spatial_reference(source)},
         warnings=(*space.warnings(output.affine), *doubts),
     )
+
+
+def _packets(metadata: Metadata, settings: Settings, slices: int) -> tuple[int, ...]:
+    if not (settings.motion_correction and settings.method.models_acquisition) or metadata.three_dimensional:
+        return ()
+    return (known,) if (known := metadata.packets(slices)) else (2, 3, 4)
 
 
 def _spatial_reference(source: Source) -> str:

@@ -1,4 +1,4 @@
-"""From a scan's voxels to clean slices of about 0..1: missing values, bad slices, stripes, motion and N4."""
+"""From a scan's voxels to clean slices of about 0..1: missing values, bad slices, stripes and N4."""
 
 import time
 from collections.abc import Iterator
@@ -16,14 +16,10 @@ from smore_bids.pipeline.plan import Plan
 from smore_bids.pipeline.provenance import BadSlice, Quality, ScanRecord
 from smore_bids.pipeline.reference import WHOLE, share_kept
 from smore_bids.preprocess.bad_slices import filled, find_bad_slices
-from smore_bids.preprocess.motion import packet_shift
 from smore_bids.preprocess.n4 import BiasField, estimate_bias_field
 from smore_bids.preprocess.resolution import working_geometry
 from smore_bids.preprocess.stripes import stripe_gain
 from smore_bids.scan.source import Source
-
-MOTION_LIMIT = 0.5
-"""A shift between the packets of more than this many pixels, and 1/10 of the spacing, is flagged."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,13 +112,10 @@ def _prepare_echo(stack: np.ndarray, source: Source, plan: Plan, field: BiasFiel
     scale = IntensityScale(
         signal_scale.floor + inner.floor * signal_scale.level, inner.level * signal_scale.level
     )
-    shift_mm, moved = _motion(slices, geometry, plan.unit_mm)
     quality = Quality(
         non_finite_voxels=not_finite,
         bad_slices=bad,
         stripe_percent=round(100 * stripes, 2),
-        packet_shift=shift_mm,
-        motion_flag=moved,
         reference_coverage=coverage,
     )
     record = ScanRecord(
@@ -165,8 +158,6 @@ def _warnings(quality: Quality) -> Iterator[str]:
         yield f"These slices were left out and filled from the rest, counting from 0: {named}."
     if (coverage := quality.reference_coverage or 1) < WHOLE:
         yield f"The reference holds only {coverage:.0%} of the object; the rest is cut off."
-    if quality.motion_flag:
-        yield f"Odd and even slices lie {quality.packet_shift} mm apart in plane: the subject moved."
 
 
 def _lesions(source: Source, grid: Grid) -> np.ndarray:
@@ -177,12 +168,3 @@ def _lesions(source: Source, grid: Grid) -> np.ndarray:
             mask = nifti.open_image(path)
             lesions |= resample_nearest(nifti.read_voxels(mask) > 0, Grid.of(mask), grid)
     return ndimage.maximum_filter(lesions, 3) if lesions.any() else lesions
-
-
-def _motion(slices: np.ndarray, geometry: SliceGeometry, unit_mm: float) -> tuple[float | None, bool]:
-    shift = packet_shift(slices)
-    if shift is None:
-        return None, False
-    pixels = float(np.hypot(*(shift * geometry.pixel)))
-    moved = pixels > max(MOTION_LIMIT, geometry.k / 10)
-    return round(pixels * geometry.fine_spacing * unit_mm, 3), moved

@@ -30,6 +30,13 @@ class BadSlice(Record):
     fault: str
 
 
+class PacketRecord(Record):
+    """One packet's pose against the mean of all, along the input's array axes, in mm and degrees."""
+
+    translation: list[float]
+    rotation: list[float]
+
+
 class Quality(Record):
     """The checks on one result. None means that a check did not apply."""
 
@@ -38,6 +45,9 @@ class Quality(Record):
     stripe_percent: float | None = None
     packet_shift: float | None = None
     motion_flag: bool | None = None
+    packets: list[PacketRecord] = []
+    packet_poses_from: str | None = None
+    motion_corrected: float | None = None
     reference_coverage: float | None = None
     dropped_slice_gain: float | None = None
     dropped_slice_margin: float | None = None
@@ -101,6 +111,7 @@ class StackRecord(ScanRecord):
     displacement: float | None = None
     motion: list[list[float]] | None = None
     agreement: float | None = None
+    noise: float | None = None
 
 
 class Origin(Record):

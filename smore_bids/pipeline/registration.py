@@ -57,9 +57,15 @@ class Registration:
 
 
 def register(
-    target: Target, moving: Volume, preparer: Preparer, seed: int, *, warp: bool = False
+    target: Target,
+    moving: Volume,
+    preparer: Preparer,
+    seed: int,
+    *,
+    warp: bool = False,
+    least: float = LEAST_AGREEMENT,
 ) -> Registration:
-    """Rigidly, and if asked then by a smooth warp. A result that does not fit raises `RegistrationError`."""
+    """Rigidly, and if asked then by a smooth warp. An agreement under `least` raises `RegistrationError`."""
     slices, grid = target.slices, target.grid
     motion = preparer.call(
         rigid_motion, coarse_pair(target.volume.signal, target.volume.grid, moving.signal, moving.grid), seed
@@ -75,7 +81,7 @@ def register(
     placement = refine(
         slices, target.acquisition, covered * tissue, sampler, matrix, grid.shape, grid.spacing, warp=warp
     )
-    if placement.explained < LEAST_AGREEMENT:
+    if placement.explained < least:
         raise RegistrationError(
             f"after registration they share only {placement.explained:.0%} of their fine structure, so they "
             "show another person or posture, or one of them is spoilt by motion"

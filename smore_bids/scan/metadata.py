@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from smore_bids._support import validators
 from smore_bids._support.json_value import Json
 from smore_bids.errors import BadDataError
@@ -73,6 +75,15 @@ class Metadata:
     def partitions(self) -> bool:
         """Whether the slices are those of a 3-D acquisition, which cuts off k-space."""
         return self.three_dimensional and not self.reformatted
+
+    def packets(self, slices: int) -> int | None:
+        """In how many interleaved passes the slices were acquired, if `SliceTiming` shows any."""
+        times = np.array(self.numbers("SliceTiming"))
+        if len(times) != slices or slices < 4:
+            return None
+        gaps = [np.abs(times[step:] - times[:-step]) for step in range(1, min(slices // 3, 8) + 1)]
+        closest = int(np.argmin([np.percentile(gap, 75) for gap in gaps]))
+        return closest + 1 if closest else None
 
     def without_inherited(self) -> "Metadata":
         return Metadata(self.own)

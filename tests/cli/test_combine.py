@@ -84,9 +84,8 @@ def test_a_failed_combination_shows_in_both_reports_until_it_succeeds(tmp_path):
     root, output = write_dataset(tmp_path / "bids", "sub-1_ses-2_T1w.nii"), tmp_path / "out"
     write_scan(anat_path(root, "sub-1_ses-1_acq-ax_T2w.nii"), stack(voxels(TRUTH), 2))
     sagittal = stack(voxels(TRUTH), 0)
-    for shift, status in [(500, 65), (0, 0)]:
-        affine = nib.affines.from_matvec(np.eye(3), [shift, 0, 0]) @ sagittal.affine
-        write_scan(anat_path(root, "sub-1_ses-1_acq-sag_T2w.nii"), nib.Nifti1Image(voxels(sagittal), affine))
+    for other, status in [(stack(voxels(head_phantom((48, 56, 48), seed=5)), 0), 65), (sagittal, 0)]:
+        write_scan(anat_path(root, "sub-1_ses-1_acq-sag_T2w.nii"), other)
         assert (
             bids_app.main([str(root), str(output), "participant", "--multi-view", "--update", *FLAGS])
             == status
@@ -94,7 +93,7 @@ def test_a_failed_combination_shows_in_both_reports_until_it_succeeds(tmp_path):
         assert bids_app.main([str(root), str(output), "group"]) == 0
         for name in ("sub-1.html", "group_report.html"):
             page = (output / name).read_text()
-            assert ("hardly overlaps" in page, "also combined into 1 volume" in page) == (
+            assert ("another person" in page, "also combined into 1 volume" in page) == (
                 status > 0,
                 status == 0,
             )

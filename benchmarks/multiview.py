@@ -60,7 +60,10 @@ def acquired(data: Data, presets: list[str], table: Table) -> None:
     for label, pattern in data.some(ACQUIRED.items()):
         pipeline, settings = Pipeline(), data.settings(preset=presets[-1])
         tasks = {
-            view: Enhance(source=Source.of_image(data.image(pattern.format(view))), settings=settings)
+            view: Enhance(
+                source=Source(data.path(pattern.format(view)), in_memory=data.image(pattern.format(view))),
+                settings=settings,
+            )
             for view in ("cor", "ax", "sag")
         }
         for view in data.some(reversed(tasks)):

@@ -80,6 +80,7 @@ class Settings:
     )
     from_scratch: bool = _switch(False, "train on the scan alone, with no pre-trained weights")
     save_checkpoints: bool = _switch(False, "keep the fine-tuned weights beside the output")
+    save_uncertainty: bool = _switch(False, "write an estimate of each voxel's error beside the output")
     steps: int | None = _setting(
         None, validators.integer(0, 10**7), "N", "training steps, of the fine-tuning and of each guide"
     )
@@ -110,6 +111,8 @@ class Settings:
             "give output_resolution or reference, not both": self.output_resolution and self.reference,
             "slice_profile_file replaces slice_thickness and slice_profile": self.slice_profile_file
             and (self.slice_thickness or self.slice_profile != "auto"),
+            "save_uncertainty needs the preset fast, standard or best": self.save_uncertainty
+            and not self.method.models_acquisition,
             "give weights or from_scratch, not both": self.weights and self.from_scratch,
             "from_scratch needs a learned preset and at least one step": self.from_scratch
             and not (self.method.networks and recipe.steps),
@@ -147,7 +150,9 @@ class Settings:
     def for_a_guide(self) -> "Settings":
         """The settings for a thick guide, to which those of the scan's slices and grid do not apply."""
         slices = {"slice_thickness": None, "slice_profile": "auto", "slice_profile_file": None}
-        return replace(self, reference=None, save_checkpoints=False, **cast(Any, slices))
+        return replace(
+            self, reference=None, save_checkpoints=False, save_uncertainty=False, **cast(Any, slices)
+        )
 
     def require_guidable(self) -> None:
         if self.steps == 0:

@@ -44,6 +44,11 @@ def add_results(parser: Parser) -> None:
         help="also combine each session's differently oriented stacks of one contrast",
     )
     add(
+        "--align",
+        choices=("session", "participant"),
+        help="also write every scan of a session, or of all its participant's visits, registered on one grid",
+    )
+    add(
         "--desc",
         type=matching("[A-Za-z0-9]+", "letters and digits"),
         default="smore",
@@ -68,6 +73,7 @@ def request_from(arguments: argparse.Namespace) -> "Request":
         arguments.desc,
         arguments.multi_view,
         arguments.guided,
+        arguments.align,
     )
 
 

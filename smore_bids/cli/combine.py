@@ -25,6 +25,8 @@ def command(arguments: argparse.Namespace) -> int:
         raise UsageError(
             "each stack has its own checkpoints; to keep them, use `smore enhance` or smore-bids --multi-view"
         )
+    if settings.save_uncertainty:
+        raise UsageError("the error is estimated for one stack at a time; use `smore enhance`")
     from smore_bids.pipeline.task import Combine, Enhance
     from smore_bids.scan.source import Source
 

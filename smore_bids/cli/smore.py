@@ -2,12 +2,24 @@
 
 from collections.abc import Sequence
 
-from smore_bids.cli import check, combine, demo, enhance, evaluate, experiments, pretrain, simulate, slurm
+from smore_bids.cli import (
+    check,
+    combine,
+    demo,
+    enhance,
+    evaluate,
+    experiments,
+    mask,
+    pretrain,
+    simulate,
+    slurm,
+)
 from smore_bids.cli.common import Parser, run
 
 COMMANDS = {
     "enhance": enhance,
     "combine": combine,
+    "mask": mask,
     "check": check,
     "demo": demo,
     "slurm": slurm,

@@ -48,6 +48,22 @@ class Entry:
     def finished(self) -> bool:
         return self.record.fingerprint is not None
 
+    @property
+    def is_copy(self) -> bool:
+        """Whether it is a mask, or another image that was only put on a new grid."""
+        return bool(self.record.alignment) or self.record.method == "mask"
+
+    @property
+    def unchecked(self) -> bool:
+        """Whether it is an enhanced scan on which the dropped-slice test did not run."""
+        return not self.is_copy and self.record.lead.quality.dropped_slice_gain is None
+
+    @property
+    def steps(self) -> int:
+        """The steps of fine-tuning that were taken."""
+        tuning, planned = self.record.fine_tuning, self.record.settings.get("steps")
+        return tuning.steps if tuning else planned if isinstance(planned, int) else 0
+
     @cached_property
     def variant(self) -> str:
         """What tells this result from the others of its source, such as smore or smoreGuided."""

@@ -56,7 +56,7 @@ def task_origin(task: Task) -> Origin:
 def decide(task: Task, policy: Policy) -> Outcome:
     """What to do with a task, from its headers and the files that are there. It changes nothing."""
     try:
-        _ = task.plan
+        task.require_feasible()
         _require_apart_from_inputs(task)
         return _judge(task, policy)
     except Exception as error:
@@ -113,7 +113,7 @@ def _is_intact(output: Path, ending: str, stored: Stored) -> bool:
 
 
 def _endings(task: Task) -> list[str]:
-    return [*task.companions, *([BIAS_FIELD] if task.plan.bias != "skip" else [])]
+    return [*task.companions, *([BIAS_FIELD] if task.has_bias_field else [])]
 
 
 def _targets(task: Task) -> list[Path]:

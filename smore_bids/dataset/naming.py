@@ -9,7 +9,19 @@ from smore_bids.scan.source import Source
 DEFAULT_DESC = "smore"
 GUIDED, MULTI_VIEW = "Guided", "Multiview"
 
-IGNORED_BY_BIDS = ["logs", "*.safetensors", "*.html", "figures", "group_metrics.*", "*_biasfield.nii.gz"]
+IGNORED_BY_BIDS = [
+    "logs",
+    "*.safetensors",
+    "*.html",
+    "figures",
+    "group_metrics.*",
+    "*_biasfield.nii.gz",
+    "*_uncertainty.nii.gz",
+    "*_xfm.txt",
+    "ratings*.tsv",
+    "*_roi.*",
+]
+_AFTER_SPACE = ("split", "chunk", "seg", "res", "den", "label", "desc")
 
 
 def output_path(folder: Path, source: Source, desc: str, name: Name | None = None) -> Path:
@@ -24,6 +36,14 @@ def output_path(folder: Path, source: Source, desc: str, name: Name | None = Non
         "desc": before + desc[0].upper() + desc[1:] if before else desc
     }
     return folder / source.path.parent.relative_to(source.root) / f"{Name(entities, name.suffix)}.nii.gz"
+
+
+def in_space(name: Name, space: str) -> Name:
+    """The name with a `space-` entity in its place. One that it had stays in front."""
+    later = {key: value for key, value in name.entities.items() if key in _AFTER_SPACE}
+    own = name.entities.get("space")
+    earlier = name.without("space", *later).entities
+    return Name(earlier | {"space": own + space.title() if own else space} | later, name.suffix)
 
 
 def companion_path(output: Path, ending: str) -> Path:

@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from smore_bids.dataset import naming
+from smore_bids.dataset.alignment import choose_reference, owner_of
 from smore_bids.dataset.guides import choose_guides
-from smore_bids.dataset.query import Selection, find_sources, images_in, source_in
-from smore_bids.errors import SmoreError
-from smore_bids.pipeline.task import Combine, Enhance, Guided, Task, volume_task
+from smore_bids.dataset.query import Selection, find_sources, images_in, images_of, source_in
+from smore_bids.errors import SmoreError, UsageError
+from smore_bids.pipeline.task import Align, Combine, Enhance, Guided, MoveMask, ScanTask, Task, volume_task
 from smore_bids.scan.contrast import contrast_difference
 from smore_bids.scan.names import Name
 from smore_bids.scan.source import Source
@@ -36,49 +37,94 @@ class Request:
     desc: str = naming.DEFAULT_DESC
     multi_view: bool = False
     guided: bool = False
+    align: str | None = None
 
 
 def plan_tasks(request: Request) -> list[Task]:
     """Every task of the run, each after those that it needs, and a participant's all together."""
     if request.guided:
         request.settings.require_guidable()
+    if request.align and request.settings.reference:
+        raise UsageError("--align chooses its own reference; give --align or --reference, not both")
     tasks: list[Task] = []
-    for _, sources in itertools.groupby(
-        find_sources(request.root, request.selection), lambda s: s.path.parent
-    ):
-        tasks += _session_tasks(request, list(sources))
-    return tasks
-
-
-def _session_tasks(request: Request, sources: Sequence[Source]) -> list[Task]:
-    singles = [
-        Enhance(
-            source=source,
-            settings=request.settings,
-            output=naming.output_path(request.output, source, request.desc),
+    sources = find_sources(request.root, request.selection)
+    for participant, own in itertools.groupby(sources, lambda s: naming.participant_of(request.root, s.path)):
+        singles = [_single(request, source) for source in own]
+        scope = (
+            _scans(request, images_of(request.root / participant), singles)
+            if request.align == "participant"
+            else None
         )
-        for source in sources
-    ]
-    tasks: list[Task] = [*singles]
-    if request.guided:
-        tasks += guided_tasks(request, singles)
-    if request.multi_view:
-        tasks += _combinations(request, feasible(singles))
+        for folder, session in itertools.groupby(singles, lambda task: task.source.path.parent):
+            chosen = list(session)
+            tasks += _session_tasks(
+                request,
+                chosen,
+                scope or _scans(request, images_in(folder), chosen)
+                if request.align or request.guided
+                else [],
+            )
     return tasks
 
 
-def guided_tasks(request: Request, singles: Sequence[Enhance]) -> list[Guided]:
-    """One for each scan of a session that has a guide. Any scan can be one, whether it is selected or not."""
+def _single(request: Request, source: Source) -> Enhance:
+    return Enhance(
+        source=source,
+        settings=request.settings,
+        output=naming.output_path(request.output, source, request.desc),
+    )
+
+
+def _scans(request: Request, paths: Sequence[Path], singles: Sequence[Enhance]) -> list[ScanTask]:
+    """How to get the fine volume of each anatomical image, whether it is selected or not."""
+    selected, scans = {task.source.path: task for task in singles}, []
+    for path in paths:
+        with suppress(SmoreError):
+            scans.append(
+                volume_task(
+                    selected.get(path)
+                    or Enhance(source=source_in(request.root, path), settings=request.settings)
+                )
+            )
+    return scans
+
+
+def _session_tasks(request: Request, singles: Sequence[Enhance], scans: Sequence[ScanTask]) -> list[Task]:
+    """`scans` are those of the session, or with `--align participant` of all its visits."""
+    folder, thick = singles[0].source.path.parent, feasible(singles)
+    guided = (
+        guided_tasks(request, singles, [s for s in scans if s.source.path.parent == folder])
+        if request.guided
+        else []
+    )
+    selected = {task.source.path for task in singles}
+    aligned = (
+        _alignments(request, [*(scan for scan in scans if scan.source.path in selected), *guided], scans)
+        if request.align and scans
+        else []
+    )
+    masks = _masks(
+        request, folder, [*thick, *(task for task in aligned if not isinstance(task.scan, Guided))]
+    )
+    moved = {task.source.path for task in masks}
+    combined = _combinations(request, thick) if request.multi_view else []
+    return [
+        *(task for task in singles if task.source.path not in moved),
+        *guided,
+        *combined,
+        *aligned,
+        *masks,
+    ]
+
+
+def guided_tasks(
+    request: Request, singles: Sequence[Enhance], scans: Sequence[ScanTask] | None = None
+) -> list[Guided]:
+    """One for each scan of a session that has a guide among its `scans`."""
     if not (thick := feasible(singles)):
         return []
-    selected, candidates = {task.source.path: task for task in singles}, []
-    for path in images_in(singles[0].source.path.parent):
-        with suppress(SmoreError):
-            task = selected.get(path) or Enhance(
-                source=source_in(request.root, path), settings=request.settings
-            )
-            if task.source.require_anatomical().kind != "map":
-                candidates.append(volume_task(task))
+    scans = scans or _scans(request, images_in(singles[0].source.path.parent), singles)
+    candidates = [scan for scan in scans if scan.source.require_anatomical().kind != "map"]
     return [
         Guided(
             base=task,
@@ -89,6 +135,41 @@ def guided_tasks(request: Request, singles: Sequence[Enhance]) -> list[Guided]:
         for task in thick
         if task.source.require_anatomical().kind != "map" and (guides := choose_guides(task, candidates))
     ]
+
+
+def _alignments(
+    request: Request, tasks: Sequence[ScanTask | Guided], scans: Sequence[ScanTask]
+) -> list[Align]:
+    assert request.align is not None
+    reference, members = choose_reference(scans), tuple(scan.source for scan in scans)
+    return [
+        Align(
+            scan=task,
+            reference=reference,
+            members=members,
+            scope=request.align,
+            settings=request.settings,
+            output=naming.output_path(
+                request.output,
+                task.inputs[0],
+                request.desc + naming.GUIDED if isinstance(task, Guided) else request.desc,
+                naming.in_space(task.inputs[0].name, request.align),
+            ),
+        )
+        for task in tasks
+    ]
+
+
+def _masks(request: Request, folder: Path, results: Sequence[Enhance | Align]) -> list[MoveMask]:
+    """Each mask in the folder, on the grid of each result of the scan that it belongs to."""
+    tasks, scans = [], list({task.inputs[0].path: task.inputs[0] for task in results}.values())
+    for mask in (Source(path, request.root) for path in images_in(folder)):
+        owner = owner_of(mask, scans)
+        for like in (task for task in results if owner and task.inputs[0].path == owner.path):
+            name = naming.in_space(mask.name, like.scope) if isinstance(like, Align) else mask.name
+            output = naming.output_path(request.output, mask, request.desc, name)
+            tasks.append(MoveMask(source=mask, like=like, settings=request.settings, output=output))
+    return tasks
 
 
 def feasible(tasks: Sequence[Enhance]) -> list[Enhance]:

@@ -15,7 +15,7 @@ from smore_bids.errors import SmoreError
 from smore_bids.execution.runner import exit_status, run_tasks
 from smore_bids.pipeline.origin import file_hashes
 from smore_bids.pipeline.result import Result
-from smore_bids.pipeline.task import Combine, Enhance, Guided, Task
+from smore_bids.pipeline.task import Combine, Copy, Enhance, Guided, Task
 from smore_bids.reports.figures import save_pictures
 from smore_bids.reports.participant_page import write_page
 
@@ -33,7 +33,7 @@ def run(request: Request, policy: Policy = "keep", *, reports: bool = True) -> i
             record_note(output, outcome)
         except SmoreError as error:
             logger.error("%s", error)
-        if reports and result:
+        if reports and result and not isinstance(task, Copy):
             save_pictures(output, task, result)
         if reports and task is last[whose]:
             write_page(request.root, output, whose, overwrite=policy == "overwrite")
@@ -87,9 +87,7 @@ def dry_run(request: Request, policy: Policy) -> int:
         "Results: "
         + ", ".join(f"{count} {state}" for state, count in Counter(o.state for o in outcomes).items())
     )
-    print(
-        f"Total output size: {sum(task.plan.output_bytes for task in work) / 1e6:,.1f} MB before compression"
-    )
+    print(f"Total output size: {sum(task.output_bytes for task in work) / 1e6:,.1f} MB before compression")
     return exit_status(outcomes)
 
 
@@ -104,7 +102,7 @@ def _forecast(outcome: Outcome) -> str:
     return " ".join(
         [
             f"{task.describe()}; {action}{f', as {outcome.message}' if outcome.message else ''}.",
-            *task.plan.warnings,
+            *task.warnings,
         ]
     )
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import nibabel as nib
 import numpy as np
 from nibabel.spatialimages import SpatialImage
+from scipy import ndimage
 
 from smore_bids.errors import BadDataError, UnsuitableScanError
 from smore_bids.image.nifti import MAX_AXIS, volume_shape
@@ -57,6 +58,19 @@ class Grid:
     def before(self, motion: np.ndarray) -> "Grid":
         """Where these voxels lay before a 4x4 `motion` of the world."""
         return Grid(self.shape, np.linalg.solve(motion, self.affine))
+
+    def after(self, motion: np.ndarray) -> "Grid":
+        """Where these voxels lie after a 4x4 `motion` of the world."""
+        return Grid(self.shape, motion @ self.affine)
+
+    def cropped(self, box: tuple[slice, ...]) -> "Grid":
+        corner = nib.affines.from_matvec(np.eye(3), [side.start for side in box])
+        return Grid(tuple(int(side.stop - side.start) for side in box), self.affine @ corner)
+
+    def around(self, inside: np.ndarray) -> "Grid":
+        """The smallest box of these voxels that holds all of a mask; for an empty mask, all of them."""
+        boxes = ndimage.find_objects(inside.view(np.uint8))
+        return self.cropped(boxes[0]) if boxes else self
 
     def require_within_limit(self) -> "Grid":
         if (voxels := np.prod(self.shape, dtype=float)) > MAX_OUTPUT_VOXELS:

@@ -11,7 +11,7 @@ from smore_bids.physics.operator import Difference, Identity, Operator
 from smore_bids.physics.solver import Term, least_squares
 
 PRIOR, SMOOTHNESS, EDGE = 0.04, 5e-5, 0.03
-MODEL_ERROR, DISCORD = 0.01, 4.0
+MODEL_ERROR, DISCORD = 0.004, 4.0
 """How closely the acquisition model holds at best, and the full variance for each unit of blurred discord."""
 
 _ITERATIONS = 8

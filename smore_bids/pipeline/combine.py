@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -18,8 +19,13 @@ from smore_bids.pipeline.registration import degrees_and_distance
 from smore_bids.pipeline.result import Result, describe, output_image
 from smore_bids.pipeline.stack_matching import Match
 from smore_bids.pipeline.working_scan import WorkingScan
+from smore_bids.scan.names import Name
 
-MIN_AGREEMENT = 0.8
+MIN_AGREEMENT, MIN_IN_ONE_SESSION = 0.8, 0.5
+"""The share of the anatomy in which stacks must agree. Where their names show them to be of one session,
+a difference is taken for an organ that moved, and each stack is used only where it agrees.
+"""
+
 _MOST_VOXELS = 20_000_000
 """The largest volume that is fitted. Finer detail than that comes from the leading stack alone."""
 
@@ -46,15 +52,19 @@ def combine(
                 matches.append(Match.of(scan, other, blur, preparer))
             advance(0.3 / len(stacks[1:]))
         agreements = [match.agreement if match else 1.0 for match in matches]
+        fitting = [
+            agreement >= _least_agreement(stack, stacks[0])
+            for stack, agreement in zip(stacks, agreements, strict=True)
+        ]
         faults = [
             _mismatch(stack, stacks[0], agreement)
-            for stack, agreement in zip(stacks, agreements, strict=True)
-            if agreement < MIN_AGREEMENT
+            for stack, agreement, fits in zip(stacks, agreements, fitting, strict=True)
+            if not fits
         ]
         if faults and (listed or len(stacks) - len(faults) < 2):
             raise BadDataError(faults[0])
         # Where a misplaced stack happens to agree, it agrees by chance, so all of it is left out.
-        used = [match for match in matches if match and match.agreement >= MIN_AGREEMENT]
+        used = [match for match, fits in zip(matches, fitting, strict=True) if match and fits]
         start = scan.estimate + sum(match.change.mul_(match.trust) for match in used) / (
             1 + sum(match.trust for match in used)
         )
@@ -86,6 +96,11 @@ def combine(
         )
         records.append(placed.updated(estimate.record))
     warnings = [f"{record.name}: {warning}" for record in records for warning in record.warnings]
+    warnings += [
+        f"{name} agrees with {names[0]} in {agreement:.0%} of the anatomy, and was used only there."
+        for name, agreement, fits in zip(names, agreements, fitting, strict=True)
+        if fits and agreement < MIN_AGREEMENT
+    ]
     record = Provenance(
         method="multi-view",
         stacks=records,
@@ -98,6 +113,14 @@ def combine(
         output_image(voxels, plan.output, plan.space, plan.settings),
         described.updated(estimates[0].procedure, record),
     )
+
+
+def _least_agreement(stack: tuple[str, Estimate], first: tuple[str, Estimate]) -> float:
+    own, other = (
+        [Name.of(Path(name)).entities.get(key) for key in ("sub", "ses")] for name, _ in (stack, first)
+    )
+    moved = any(estimate.record.quality.motion_flag for _, estimate in (stack, first))
+    return MIN_IN_ONE_SESSION if own[0] and own == other and not moved else MIN_AGREEMENT
 
 
 def _mismatch(stack: tuple[str, Estimate], first: tuple[str, Estimate], agreement: float) -> str:

@@ -1,16 +1,28 @@
 """The fine volume that a method estimated from one scan, before it gets the user's scale and grid."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import ndimage
 
 from smore_bids.image.geometry import Grid
-from smore_bids.image.resampling import along_axes, axis_order, cosine_matrix, resample, spline_matrices
-from smore_bids.methods.packet_poses import PacketPoses
+from smore_bids.image.resampling import (
+    along_axes,
+    axis_order,
+    cosine_matrix,
+    resample,
+    resample_linear,
+    spline_matrices,
+)
 from smore_bids.physics.slice_profile import SliceProfile
 from smore_bids.pipeline.prepare import Prepared
 from smore_bids.pipeline.provenance import Provenance, ScanRecord
 from smore_bids.pipeline.volume import Volume
+
+if TYPE_CHECKING:  # a run with no work to do never loads torch
+    from smore_bids.methods.packet_poses import PacketPoses
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +31,8 @@ class Estimate:
 
     `record` is about this scan, and `procedure` about how the method ran. `checkpoints` holds the
     content of each fine-tuned network's weights file, by role. `acquired` is `prepared` before
-    its packets were brought from their `poses` to the mean one.
+    its packets were brought from their `poses` to the mean one. `error` is the expected error of
+    `volume`, if that was asked for.
     """
 
     prepared: Prepared
@@ -29,11 +42,14 @@ class Estimate:
     procedure: Provenance
     checkpoints: dict[str, bytes]
     acquired: Prepared
-    poses: PacketPoses | None
+    poses: "PacketPoses | None"
+    error: np.ndarray | None
 
+    @cached_property
     def as_volume(self) -> Volume:
         prepared, stored = self.prepared, self.prepared.plan.geometry.stacked
-        return Volume(self.volume, prepared.geometry.stacked.fine_grid, stored.grid, ~prepared.zeros)
+        blank = ndimage.minimum_filter(prepared.zeros, (1, 3, 3))  # a lone zero is only dark
+        return Volume(self.volume, prepared.geometry.stacked.fine_grid, stored.grid, ~blank)
 
     def render(self, grid: Grid) -> np.ndarray:
         """The voxels on any grid, with the input's scale and zeros."""
@@ -51,6 +67,15 @@ class Estimate:
         return prepared.with_input_zeros(
             voxels if parallel is grid else resample(voxels, parallel, grid), grid
         )
+
+    def render_error(self, grid: Grid) -> np.ndarray:
+        """The expected error on any grid, in the output's units."""
+        assert self.error is not None
+        prepared, working = self.prepared, self.prepared.geometry.fine_grid
+        error = prepared.denormalised(self.volume + self.error, working) - prepared.denormalised(
+            self.volume, working
+        )
+        return prepared.with_input_zeros(resample_linear(error, working, grid), grid)
 
     def _with_detail(self, voxels: np.ndarray, detail: np.ndarray, grid: Grid) -> np.ndarray:
         """The working volume plus the interpolated detail, summed as the last axis grows to the output's."""

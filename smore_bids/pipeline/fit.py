@@ -16,6 +16,7 @@ from smore_bids.methods.packet_poses import PacketPoses
 from smore_bids.methods.profile_reading import MIN_SIZE, read_profile_width
 from smore_bids.methods.registry import build_method
 from smore_bids.methods.stack import Advance, Method, Stack
+from smore_bids.methods.uncertainty import expected_error
 from smore_bids.networks.device import choose_device, device_name, fast_dtype, reproducible
 from smore_bids.networks.weights_file import checkpoint, load_network
 from smore_bids.physics.slice_profile import SliceProfile
@@ -87,6 +88,7 @@ def fit(prepared: Prepared, advance: Advance = lambda _: None, poses: PacketPose
         volume = method.predict(stack, lambda done: advance(done * (1 - tuning)))
         if not volume.sum().isfinite():
             raise BadDataError("fine-tuning diverged; try a lower learning_rate")
+        error = expected_error(volume, stack).cpu().numpy() if settings.save_uncertainty else None
         reacquired = Quality(reacquisition_psnr=round(checks.reacquisition_psnr(volume, stack), 2))
     if (quality.dropped_slice_margin or 0) < 0:
         warnings.append("The networks predict dropped slices of this scan worse than interpolation does.")
@@ -116,6 +118,7 @@ def fit(prepared: Prepared, advance: Advance = lambda _: None, poses: PacketPose
         files,
         acquired,
         motion.poses,
+        error,
     )
 
 

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from smore_bids.image.intensity import foreground
 from smore_bids.methods.packet_motion import MovedStack, Predict, refill
-from smore_bids.methods.packet_poses import PacketPoses, find_packet_poses, positions
+from smore_bids.methods.packet_poses import MIN_SLICES, PacketPoses, find_packet_poses, positions
 from smore_bids.methods.stack import Stack
 from smore_bids.pipeline.prepare import Prepared
 from smore_bids.pipeline.provenance import PacketRecord, Quality, ScanRecord
@@ -53,6 +53,8 @@ class Motion:
         prepared, bad = self.prepared, [each.index for each in self.prepared.record.quality.bad_slices]
         (shift, flagged), quality, causes = self._shift(prepared.slices), Quality(), []
         left = shift
+        if prepared.plan.packets and len(prepared.slices) >= MIN_SLICES:
+            quality = Quality(motion_corrected=0)
         if self.poses:
             moved = MovedStack.of(stack, self.poses)
             prepared, quality = self._with_the_rest_moved(moved), self._record(stack)

@@ -61,6 +61,14 @@ class CheckpointHashes(Record):
     fine_tuned: str | None = None
 
 
+class FineTuning(Record):
+    """The steps that were taken, those that the weights come from, and their dB on withheld patches."""
+
+    steps: int
+    kept_steps: int
+    worth: float | None = None
+
+
 class Device(Record):
     type: str | None = None
     name: str | None = None
@@ -96,11 +104,17 @@ class ScanRecord(Record):
     working_pixel_size: float | None = None
     slice_profile: ProfileRecord = ProfileRecord()
     checkpoints: dict[str, CheckpointHashes] = {}
+    fine_tuning: FineTuning | None = None
     guides: list[GuideRecord] = []
     quality: Quality = Quality()
     warnings: list[str] = []
     training_curves: dict[str, list[float]] = {}
     timings: dict[str, float] = {}
+
+    @property
+    def tuning_curves(self) -> dict[str, list[float]]:
+        """The training curves without those of the guides."""
+        return {name: curve for name, curve in self.training_curves.items() if not name.startswith("Guide")}
 
 
 class StackRecord(ScanRecord):
@@ -112,6 +126,16 @@ class StackRecord(ScanRecord):
     motion: list[list[float]] | None = None
     agreement: float | None = None
     noise: float | None = None
+
+
+class AlignmentRecord(Record):
+    """How a scan lay against the reference of its space. `motion` leads from that world to the scan's."""
+
+    reference: str | None = None
+    motion: list[list[float]] | None = None
+    rotation_degrees: float | None = None
+    displacement: float | None = None
+    agreement: float | None = None
 
 
 class Origin(Record):
@@ -151,6 +175,7 @@ class Provenance(ScanRecord, Origin):
     inference_zooms: list[float] = []
     device: Device = Device()
     second_echo: ScanRecord | None = None
+    alignment: AlignmentRecord | None = None
     stacks: list[StackRecord] = []
     input_voxels_sha256: str | None = None
     output_sha256: str | None = None

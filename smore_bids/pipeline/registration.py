@@ -13,9 +13,11 @@ from smore_bids.errors import BadDataError
 from smore_bids.image.geometry import Grid
 from smore_bids.image.intensity import foreground
 from smore_bids.image.registration import coarse_pair, rigid_motion
-from smore_bids.image.resampling import resample_nearest
+from smore_bids.image.resampling import resample, resample_nearest
 from smore_bids.methods.fine_registration import Oversampled, Placement, refine
 from smore_bids.physics.operator import Operator
+from smore_bids.physics.slice_profile import SliceProfile
+from smore_bids.physics.slice_selection import SliceSelection
 from smore_bids.pipeline.preparer import Preparer
 from smore_bids.pipeline.volume import Volume
 
@@ -37,6 +39,18 @@ class Target:
     slices: Tensor
     acquisition: Operator
     grid: Grid
+
+    @classmethod
+    def of(cls, volume: Volume, device: torch.device) -> "Target":
+        """A sharp volume, cut into slices two voxels thick, on at most about 200 voxels across."""
+        size = max(
+            volume.grid.spacing.min(), float(np.cbrt(np.prod(volume.grid.spacing * volume.grid.shape))) / 200
+        )
+        grid = volume.grid.with_spacing(np.maximum(volume.grid.spacing, size))
+        fine = torch.from_numpy(np.ascontiguousarray(resample(volume.signal, volume.grid, grid))).to(device)
+        profile = SliceProfile.named("gaussian", 1)
+        selection = SliceSelection.of(profile, k=2, slices=len(fine) // 2, samples=len(fine), device=device)
+        return cls(volume, selection(fine[None])[0], selection, grid)
 
 
 @dataclass(frozen=True, eq=False)

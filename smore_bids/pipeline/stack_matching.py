@@ -43,7 +43,7 @@ class Match:
     @classmethod
     def of(cls, first: WorkingScan, other: Estimate, blur: np.ndarray, preparer: Preparer) -> "Match":
         """At `blur`, the sigmas in voxels, both stacks resolve the anatomy."""
-        grid, volume = first.geometry.fine_grid, other.as_volume()
+        grid, volume = first.geometry.fine_grid, other.as_volume
         found = register(first.target, volume, preparer, other.prepared.plan.settings.seed, least=0)
         own, moved = first.estimate, found.placed(grid)
         seen = resample_nearest(volume.support, volume.acquired.before(found.motion), grid)

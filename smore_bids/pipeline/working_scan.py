@@ -38,9 +38,7 @@ class WorkingScan:
 
     @property
     def target(self) -> Target:
-        return Target(
-            self.base.as_volume(), self.stack.slices, self.stack.acquisition, self.geometry.fine_grid
-        )
+        return Target(self.base.as_volume, self.stack.slices, self.stack.acquisition, self.geometry.fine_grid)
 
     def plus(self, correction: torch.Tensor) -> np.ndarray:
         """The base's volume, with a correction that was found on these pixels."""

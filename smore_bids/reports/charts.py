@@ -42,11 +42,11 @@ def training_chart(scan: Entry) -> Chart | None:
     """Each point of a curve is the mean loss of an equal run of steps."""
     lines = {
         name: (
-            np.linspace(0, float(str(scan.record.settings.get("steps") or 0)), len(curve) + 1)[1:],
+            np.linspace(0, scan.steps, len(curve) + 1)[1:],
             np.array(curve),
         )
-        for name, curve in scan.record.training_curves.items()
-        if curve
+        for name, curve in scan.record.tuning_curves.items()
+        if len(curve) > 2
     }
     return Chart.of(lines) if lines else None
 

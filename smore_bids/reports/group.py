@@ -20,6 +20,7 @@ from smore_bids.reports.charts import Span
 from smore_bids.reports.locking import exclusive
 from smore_bids.reports.methods import methods_text
 from smore_bids.reports.metrics import METRICS
+from smore_bids.reports.ratings import read_ratings
 from smore_bids.reports.rendering import render
 from smore_bids.settings import Settings
 
@@ -53,7 +54,8 @@ def _entries(request: Request) -> list[Entry]:
 def write_group(request: Request, *, overwrite: bool = False) -> None:
     output, scans = request.output, _entries(request)
     describe_dataset(request.root, output)
-    done = [scan for scan in scans if scan.finished]
+    results = [scan for scan in scans if scan.finished]
+    done, ratings = [scan for scan in results if not scan.is_copy], read_ratings(output, results)
     # A preset moves the figures as much as a protocol does, so presets are not pooled.
     alike = protocols.grouped(
         done, lambda scan: (protocols.protocol(scan), f"{scan.record.settings.get('preset')}, {scan.variant}")
@@ -62,11 +64,12 @@ def write_group(request: Request, *, overwrite: bool = False) -> None:
         (*key, members, list(protocols.distributions(members)))
         for key, members in sorted(alike.items(), key=lambda item: -len(item[1]))
     ]
-    doubts = _doubts(done, [distribution for *_, found in cohorts for distribution in found])
+    distributions = [distribution for *_, found in cohorts for distribution in found]
+    doubts = _doubts(results, distributions)
     changes, counts = protocols.changes(done), count_states(scans)
     participants = protocols.grouped(scans, lambda scan: scan.participant)
     rerun = dict.fromkeys(scan.participant for scan in scans if scan.state in ("failed", "never ran"))
-    table = group_table.columns(output, doubts, changes)
+    table = group_table.columns(output, doubts, changes, ratings)
     rows = [{column.name: column.read(scan) for column in table} for scan in scans]
     page = render(
         "group.html",
@@ -82,9 +85,9 @@ def write_group(request: Request, *, overwrite: bool = False) -> None:
         metrics=METRICS,
         span=Span.of,
         rule=(protocols.MIN_SCANS, protocols.OUTLIER_SCORE),
-        methods=methods_text(
-            [scan for scan in done if not scan.record.stacks], sum(bool(scan.record.stacks) for scan in done)
-        ),
+        ratings=ratings,
+        outliers={(scan, each.metric.column) for each in distributions for scan in each.outliers},
+        methods=methods_text(results),
     )
     files = {
         output / "group_metrics.tsv": tsv(rows).encode(errors="backslashreplace"),

@@ -10,6 +10,7 @@ from smore_bids._support.tables import Cell
 from smore_bids.dataset.entries import STATES, Entry
 from smore_bids.reports import protocols
 from smore_bids.reports.metrics import METRICS
+from smore_bids.reports.ratings import Rating
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,10 @@ class Column:
 
 
 def columns(
-    output: Path, doubts: Mapping[Entry, Sequence[str]], changes: Mapping[Entry, Sequence[str]]
+    output: Path,
+    doubts: Mapping[Entry, Sequence[str]],
+    changes: Mapping[Entry, Sequence[str]],
+    ratings: Mapping[Entry, Rating],
 ) -> list[Column]:
     def if_done(read: Callable[[Entry], Cell]) -> Callable[[Entry], Cell]:
         return lambda scan: read(scan) if scan.finished else None
@@ -65,6 +69,16 @@ def columns(
             "How the protocol and the settings differ from those of an earlier scan of the participant.",
             lambda scan: "; ".join(changes.get(scan, ())),
         ),
+        Column(
+            "rating",
+            "A reviewer's decision: accept or reject.",
+            lambda scan: ratings[scan].decision if scan in ratings else None,
+        ),
+        Column(
+            "rating_note",
+            "The reviewer's note.",
+            lambda scan: ratings[scan].note if scan in ratings else None,
+        ),
         Column("protocol", "Series, rounded voxel size, thickness and scanner.", if_done(protocols.protocol)),
         Column("pixel_size", "The input's finer in-plane voxel size.", size(0), "mm"),
         Column("slice_spacing", "The distance between the input's slices.", size(2), "mm"),
@@ -72,7 +86,7 @@ def columns(
         Column("profile_shape", "The kind of slice profile.", field("slice_profile.shape")),
         Column("profile_fwhm", "The width of the slice profile.", field("slice_profile.fwhm"), "mm"),
         *(Column(metric.column, metric.meaning, metric.read, metric.unit) for metric in METRICS),
-        Column("motion", "Whether the shift is large enough for a warning.", field("quality.motion_flag")),
+        Column("motion", "Whether motion is left that was not corrected.", field("quality.motion_flag")),
         Column("non_finite_voxels", "NaN and infinite input voxels.", field("quality.non_finite_voxels")),
         Column("bias_corrected", "Whether the output is free of N4's field.", field("bias_field_corrected")),
         Column("preset", "The preset that was used.", setting("preset")),

@@ -1,6 +1,7 @@
 """One offline page for a participant: every input image, what became of it, and its pictures."""
 
 import logging
+from bisect import bisect_left, bisect_right
 from pathlib import Path
 
 from smore_bids._support.own_files import OwnFiles
@@ -14,6 +15,8 @@ from smore_bids.reports.figures import load_pictures
 from smore_bids.reports.locking import exclusive
 from smore_bids.reports.methods import methods_text
 from smore_bids.reports.metrics import METRICS
+from smore_bids.reports.pictures import ADDED_GAIN
+from smore_bids.reports.ratings import read_ratings
 from smore_bids.reports.rendering import render
 
 logger = logging.getLogger(__name__)
@@ -41,12 +44,12 @@ def write_page(
                 scans=scans,
                 counts=count_states(scans),
                 details=details,
-                changes=protocols.changes(done),
+                changes=protocols.changes([scan for scan in done if not scan.is_copy]),
                 metrics=METRICS,
-                methods=methods_text(
-                    [scan for scan in done if not scan.record.stacks],
-                    sum(bool(scan.record.stacks) for scan in done),
-                ),
+                methods=methods_text(done),
+                ratings=read_ratings(output, done),
+                neighbours=_neighbours(root, participant),
+                added_gain=ADDED_GAIN,
             )
             OwnFiles(output / "logs" / "written", b"Report by smore-bids", overwrite).write({path: page})
     except Exception as error:
@@ -54,13 +57,19 @@ def write_page(
         logger.debug("Traceback for %s", path, exc_info=error)
         return False
     logger.info("Report: %s", path)
-    return all(detail["pictures"] for detail in details.values())
+    return not any(detail["fault"] for detail in details.values())
+
+
+def _neighbours(root: Path, participant: str) -> dict[str, str]:
+    names = sorted(path.name for path in root.iterdir() if path.name.startswith("sub-") and not path.suffix)
+    before, after = names[: bisect_left(names, participant)], names[bisect_right(names, participant) :]
+    return {side: name for side, found in [("previous", before[-1:]), ("next", after[:1])] for name in found}
 
 
 def _details(root: Path, output: Path, scan: Entry, redraw: bool) -> dict[str, object]:
     pictures, fault, sizes = None, None, protocols.voxel_size(scan)
     try:
-        pictures = load_pictures(output, scan, redraw=redraw)
+        pictures = None if scan.is_copy else load_pictures(output, scan, redraw=redraw)
     except Exception as error:
         fault = without_folders(one_line(error), root, output)
         logger.error("%s: no pictures in the report: %s", scan.label, fault)

@@ -1,105 +1,130 @@
-"""A scan's two through-plane views: the input, its B-spline interpolation, the result and the bias field."""
+"""The volumes that a page's viewer steps through, each as one JPEG sheet of its slices."""
 
 import base64
 import io
-from typing import Any
+import math
+from dataclasses import dataclass
 
 import nibabel as nib
 import numpy as np
 from nibabel.spatialimages import SpatialImage
 from PIL import Image
-from scipy import ndimage
 
+from smore_bids._support.record import Record
 from smore_bids.image import nifti
 from smore_bids.image.geometry import Grid, SliceGeometry
 from smore_bids.image.intensity import IntensityScale, fill_missing
+from smore_bids.image.resampling import resample, resample_linear, spline_matrices
 from smore_bids.image.space import Space
-from smore_bids.reports.face_exclusion import Ball, inner_ball
+from smore_bids.reports.face_exclusion import showable_region
 
-_PLANES = ("Sagittal", "Coronal", "Axial")
-_OFF_CENTRE = 0.15  # of the radius; the middle of a brain is the fissure, which shows little
-_MAX_SIDE = 400
-# Blue where the field is a half or less, white at 1, red at 2 or more.
-_FIELD_COLOURS = np.array([(33, 102, 172), (247, 247, 247), (178, 24, 43)])
+_MOST_VOXELS, _MOST_BYTES = 4_500_000, 2_000_000
+_BLOCK = 8
+ADDED_GAIN = 4
+"""How much the picture of what a guide added is amplified."""
 
 
-def draw(
-    source: SpatialImage, result: SpatialImage, field: SpatialImage | None, *, axis: int
-) -> dict[str, Any]:
-    """PNG pictures as data URIs, with their labels. `result` and `field` may lie on any grid."""
-    geometry, voxels = SliceGeometry(Grid.of(source), axis), nifti.read_volumes(source)[..., 0]
+class Layer(Record):
+    """Slices in rows of `columns`, as a data URI. Each takes up whole JPEG blocks, `cell` pixels in all."""
+
+    shape: list[int]
+    cell: list[int]
+    columns: int
+    sheet: str
+
+
+class Pictures(Record):
+    """All layers fill one box, with the thick axis first.
+
+    `affine` leads from the result layer's voxels to mm, and `orientation` gives the world axis that each
+    array axis follows, and in which direction.
+    """
+
+    layers: dict[str, Layer]
+    affine: list[list[float]]
+    orientation: list[list[int]]
+    field_range: list[float] | None = None
+    output_sha256: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """The images of one result, on any grids. `motion` leads from the source's world to the guide's."""
+
+    source: SpatialImage
+    axis: int
+    result: SpatialImage
+    field: SpatialImage | None = None
+    unguided: SpatialImage | None = None
+    guide: SpatialImage | None = None
+    motion: np.ndarray | None = None
+    faceless: bool = False
+
+
+def draw(subject: Subject) -> Pictures:
+    """What lies outside the region is black in the data itself, not merely hidden by the page."""
+    geometry = SliceGeometry(Grid.of(subject.source), subject.axis)
+    stack, grid = geometry.to_stack(_first_volume(subject.source)), geometry.stacked.grid
+    region = None if subject.faceless else showable_region(stack, grid)
+    box = grid.around(region.on(grid) if region else stack != 0)
+    pixel = max(geometry.fine_spacing, float(np.cbrt(np.prod(box.spacing * box.shape) / _MOST_VOXELS)))
+    extent = box.spacing * box.shape
+    fine = box.with_spacing(extent / np.maximum(np.rint(extent / pixel), 1))
+    thick = box.with_spacing(np.r_[box.spacing[0], fine.spacing[1:]])
+    inside, inside_slices = (
+        region.on(each) if region else np.ones(each.shape, bool) for each in (fine, thick)
+    )
+    floor = IntensityScale.of(stack).floor
+    acquired, result = resample(stack, grid, thick) - floor, _on(subject.result, fine)
+    white = _white(acquired, inside_slices)
+    levels = {"input": acquired / white * inside_slices, "result": (result - floor) / white * inside}
+    if subject.unguided:
+        plain = _on(subject.unguided, fine)
+        levels["added"] = (0.5 + ADDED_GAIN * (result - plain) / white) * inside
+    if subject.guide and subject.motion is not None:
+        guide = _on(subject.guide, fine.after(subject.motion))
+        levels["guide"] = guide / _white(guide, inside) * inside
+    field_range = None
+    if subject.field:
+        coarse = box.with_spacing(extent / np.minimum(box.shape, 24))
+        gain = resample_linear(nifti.read_voxels(subject.field), Grid.of(subject.field), coarse)
+        levels["field"], field_range = (np.log2(gain) + 1) / 2, [float(gain.min()), float(gain.max())]
+    for quality in (90, 80, 65, 40, 15):
+        layers = {name: _layer(values, quality) for name, values in levels.items()}
+        if sum(len(layer.sheet) for layer in layers.values()) < 4 / 3 * _MOST_BYTES:
+            break
+    return Pictures(
+        layers=layers,
+        affine=(fine.affine[:3] * Space.of(subject.source).unit_mm).round(5).tolist(),
+        orientation=nib.io_orientation(fine.affine).astype(int).tolist(),
+        field_range=field_range,
+    )
+
+
+def _first_volume(image: SpatialImage) -> np.ndarray:
+    voxels = nifti.read_volumes(image)[..., 0]
     fill_missing(voxels)
-    ball, floor = inner_ball(voxels, geometry), IntensityScale.of(voxels).floor
-    enhanced = nifti.read_volumes(result)[..., 0]
-    views, gains = [], []
-    for normal in sorted({0, 1, 2} - {axis}):
-        points, inside, labels = _plane(geometry, ball, normal)
-
-        world = nib.affines.apply_affine(geometry.fine_grid.affine, points)
-        gain = _sample(nifti.read_voxels(field), field, world, 1) if field else np.ones(inside.shape)
-        panels = {
-            "input": (_sample(voxels, source, world, 0) - floor),
-            "bspline": (_sample(voxels, source, world, 3) - floor),
-            "result": _sample(enhanced, result, world, 1, "grid-constant") - floor,
-        }
-        white = 1.1 * np.percentile(panels["input"][inside], 99.5) or 1
-        pictures = {name: _png(255 * panel / white, inside) for name, panel in panels.items()}
-        if field:
-            colours = [np.interp(np.log2(gain), (-1, 0, 1), channel) for channel in _FIELD_COLOURS.T]
-            pictures["field"] = _png(np.stack(colours, -1), inside[..., None])
-            gains += [float(gain[inside].min()), float(gain[inside].max())]
-        views.append(labels | pictures)
-    return {
-        "views": views,
-        "diameter": 2 * ball.radius * Space.of(source).unit_mm,
-        "field_range": [min(gains), max(gains)] if gains else None,
-    }
+    return voxels
 
 
-def _plane(geometry: SliceGeometry, ball: Ball, normal: int) -> tuple[np.ndarray, np.ndarray, dict[str, Any]]:
-    """The fine grid's indices of a cut through the ball, upright; which of them lie within; and labels."""
-    grid = geometry.fine_grid
-    centre = nib.affines.apply_affine(np.linalg.solve(grid.affine, geometry.grid.affine), ball.centre)
-    reach = np.maximum(ball.radius / grid.spacing, 1)
-    ranges = [
-        np.arange(max(np.ceil(middle - far), 0), min(np.floor(middle + far) + 1, size))
-        for middle, far, size in zip(centre, reach, grid.shape, strict=True)
-    ]
-    ranges[normal] = np.rint(centre + _OFF_CENTRE * reach).clip(0, np.array(grid.shape) - 1)[[normal]]
-    points = np.stack(np.meshgrid(*ranges, indexing="ij"), -1)
-    orientation = nib.io_orientation(grid.affine)
-    facing = int(orientation[normal, 0])
-    upright = np.rot90(nib.apply_orientation(points, orientation).squeeze(facing))
-    across, up = sorted({0, 1, 2} - {facing})
-    spacing = grid.spacing[orientation[:, 0].argsort()]
-    inside = np.square((upright - centre) / reach).sum(-1) <= 1
-    # A thin slab that stands upright gets black sides, or it would tower over the page.
-    sides = (max(round((len(inside) * spacing[up] / spacing[across] - inside.shape[1]) / 2), 0),) * 2
-    upright, inside = np.pad(upright, [(0, 0), sides, (0, 0)], "edge"), np.pad(inside, [(0, 0), sides])
-    labels = {
-        "plane": _PLANES[facing],
-        "right": "RAS"[across],
-        "top": "RAS"[up],
-        "aspect": float(upright.shape[1] * spacing[across] / (upright.shape[0] * spacing[up])),
-    }
-    return upright, inside, labels
+def _on(image: SpatialImage, grid: Grid) -> np.ndarray:
+    """An oblique grid is reached linearly, since a spline would take seconds."""
+    own = Grid.of(image)
+    return (resample_linear if spline_matrices(own, grid) is None else resample)(
+        _first_volume(image), own, grid
+    )
 
 
-def _sample(
-    array: np.ndarray, image: SpatialImage, world: np.ndarray, order: int, beyond: str = "nearest"
-) -> np.ndarray:
-    """Only the box around the points is read, since a spline filter over a whole volume takes seconds."""
-    at, last = nib.affines.apply_affine(np.linalg.inv(image.affine), world), np.array(array.shape) - 1
-    margin = np.where(np.ptp(at, axis=(0, 1)) > 1e-3, 8, 1)
-    low = (np.floor(at.min((0, 1))).astype(int) - margin).clip(0, last)
-    high = (np.ceil(at.max((0, 1))).astype(int) + margin).clip(0, last)
-    box = array[tuple(map(slice, low, high + 1))]
-    return ndimage.map_coordinates(box, np.moveaxis(at - low, -1, 0), np.float32, order, beyond)
+def _white(values: np.ndarray, inside: np.ndarray) -> float:
+    return float(1.1 * np.percentile(values[inside][::5], 99.5)) or 1.0
 
 
-def _png(levels: np.ndarray, inside: np.ndarray) -> str:
-    """What lies outside the ball is black in the file itself, not merely hidden by the page."""
-    picture, buffer = Image.fromarray((levels.clip(0, 255) * inside).round().astype(np.uint8)), io.BytesIO()
-    picture.thumbnail((_MAX_SIDE, _MAX_SIDE))
-    picture.save(buffer, "png")
-    return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+def _layer(levels: np.ndarray, quality: int) -> Layer:
+    count, height, width = levels.shape
+    columns = math.ceil(math.sqrt(count))
+    padding = [(0, -count % columns), (0, -height % _BLOCK), (0, -width % _BLOCK)]
+    cells = np.pad((levels.clip(0, 1) * 255).round().astype(np.uint8), padding, "edge")
+    sheet = cells.reshape(-1, columns, *cells.shape[1:]).swapaxes(1, 2).reshape(-1, columns * cells.shape[2])
+    Image.fromarray(sheet).save(buffer := io.BytesIO(), "jpeg", quality=quality, optimize=True)
+    uri = f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    return Layer(shape=[count, height, width], cell=list(cells.shape[1:]), columns=columns, sheet=uri)

@@ -65,13 +65,16 @@ def acquisition(scan: Entry) -> dict[str, str | None]:
     def rounded(value: float | None, pattern: str) -> str | None:
         return None if value is None else pattern.format(float(f"{float(f'{value:.3g}'):.2g}"))
 
+    profile = scan.record.lead.slice_profile
     sizes, makers = (
         voxel_size(scan),
         (scan.record.copied("Manufacturer"), scan.record.copied("ManufacturersModelName")),
     )
     return {
         "voxels": " x ".join(str(rounded(size, "{:g}")) for size in sizes) + " mm" if sizes else None,
-        "thickness": rounded(scan.record.slice_profile.nominal_thickness, "{:g} mm thick"),
+        "thickness": rounded(
+            None if profile.thickness_source == "spacing" else profile.nominal_thickness, "{:g} mm thick"
+        ),
         "acquisition type": str(scan.record.copied("MRAcquisitionType") or "") or None,
         "field strength": rounded(_number(scan, "MagneticFieldStrength"), "{:g} T"),
         "scanner": " ".join(map(str, filter(None, makers))) or None,
@@ -123,7 +126,10 @@ def changes(scans: Sequence[Entry]) -> dict[Entry, list[str]]:
 
 
 def _protocol_changes(before: Entry, after: Entry) -> list[str]:
-    return _differences(acquisition(before), acquisition(after)) + [
+    old_facts, new_facts = acquisition(before), acquisition(after)
+    if not (old_facts["thickness"] and new_facts["thickness"]):  # one that is not known has not changed
+        del old_facts["thickness"], new_facts["thickness"]
+    return _differences(old_facts, new_facts) + [
         f"{key}: {old:g} to {new:g}"
         for key in _TIMING
         if (old := _number(before, key)) and (new := _number(after, key))

@@ -12,6 +12,9 @@ from smore_bids.errors import BadDataError, one_line
 
 MAX_BYTES = 1_000_000_000
 
+TRAINED_ON = "13 public isotropic scans of human heads (nine T1w, three FLAIR and one T2w)"
+"""What the shipped weights saw, for a methods section. MODEL_CARD.md credits each scan."""
+
 
 def networks_in(path: Path) -> set[str]:
     require_file(path)

@@ -84,7 +84,7 @@ def test_a_failed_combination_shows_in_both_reports_until_it_succeeds(tmp_path):
     root, output = write_dataset(tmp_path / "bids", "sub-1_ses-2_T1w.nii"), tmp_path / "out"
     write_scan(anat_path(root, "sub-1_ses-1_acq-ax_T2w.nii"), stack(voxels(TRUTH), 2))
     sagittal = stack(voxels(TRUTH), 0)
-    for other, status in [(stack(voxels(head_phantom((48, 56, 48), seed=5)), 0), 65), (sagittal, 0)]:
+    for other, status in [(stack(voxels(head_phantom((48, 56, 48), "T2w", 5)), 0), 65), (sagittal, 0)]:
         write_scan(anat_path(root, "sub-1_ses-1_acq-sag_T2w.nii"), other)
         assert (
             bids_app.main([str(root), str(output), "participant", "--multi-view", "--update", *FLAGS])

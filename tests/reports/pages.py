@@ -28,18 +28,28 @@ MARKUP = '<img src=x onerror="document.title=1"> & </script>'
 
 def text_of(path, section=None):
     """The visible text of a page, or of its section with this id."""
-    page = re.sub(r"<(style|script)>.*?</\1>", "", path.read_text(), flags=re.DOTALL)
+    page = re.sub(r"<(style|script)[^>]*>.*?</\1>", "", path.read_text(), flags=re.DOTALL)
     if section:
         page = re.search(rf'<section[^>]* id="{re.escape(section)}">(.*?)</section>', page, re.DOTALL)[1]
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())
 
 
-def pixels(uri):
-    return np.array(Image.open(io.BytesIO(base64.b64decode(uri.partition(",")[2]))), dtype=int)
+def volume_of(layer):
+    """A layer of a page's pictures, as an array with the thick axis first."""
+    (count, height, width), cell, columns = layer["Shape"], layer["Cell"], layer["Columns"]
+    sheet = np.array(Image.open(io.BytesIO(base64.b64decode(layer["Sheet"].partition(",")[2]))), dtype=int)
+    return (
+        sheet.reshape(-1, cell[0], columns, cell[1])
+        .swapaxes(1, 2)
+        .reshape(-1, *cell)[:count, :height, :width]
+    )
 
 
-def pictures_in(path, kind):
-    return [pixels(uri) for uri in re.findall(rf'<img class="{kind}" src="([^"]+)"', path.read_text())]
+def pictures_in(path):
+    return [
+        json.loads(text)
+        for text in re.findall(r'<script type="application/json">(.*?)</script>', path.read_text())
+    ]
 
 
 def run_group(root, output, *flags):

@@ -1,44 +1,34 @@
-"""Both pages in Chromium, opened as files. A script added to a copy of the page plays the user."""
+"""Both pages in Chromium, opened as files and used with the mouse and the keyboard."""
 
-import html
 import json
-import os
-import re
 import shutil
-import subprocess
 
+import nibabel as nib
+import numpy as np
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from smore_bids.cli.bids_app import main
-from tests.reports.pages import MARKUP, run_group
+from tests.reports.pages import MARKUP, run_group, write_done
+from tests.support import NO_NETWORKS, anat_path, write_dataset, write_scan
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
 
-_FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
---disable-component-update --disable-sync --window-size=1280,2000 --virtual-time-budget=5000 --dump-dom"""
-_USER = """<script>
-const all = (selector) => [...document.querySelectorAll(selector)];
-const set = (selector, values) =>
-  Object.assign(all(selector)[0], values).dispatchEvent(new Event("input", { bubbles: true }));
-addEventListener("load", async () => {
-  const seen = await (async () => { %s })().catch(String);
-  const overflows = document.documentElement.scrollWidth > innerWidth;
-  document.body.textContent = JSON.stringify([document.title, overflows, seen]);
-});
-</script>"""
+GREY = """(canvas, [x, y]) =>
+  canvas.getContext("2d").getImageData(x * canvas.width, y * canvas.height, 1, 1).data[2]"""
 
 
-def in_browser(page, script):
-    """The page's title, whether it is wider than the window, and what the script returns."""
-    copy = page.with_name("copy.html")
-    copy.write_text(page.read_text() + _USER % script)
-    flags = [*_FLAGS.split(), f"--user-data-dir={page.parents[1] / 'profile'}"]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    run = subprocess.run(
-        [CHROMIUM, *flags, copy.as_uri()], capture_output=True, text=True, check=True, timeout=120
-    )
-    return json.loads(html.unescape(re.search(r"<body>(.*)</body>", run.stdout, re.DOTALL)[1]))
+@pytest.fixture
+def page():
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(
+            viewport={"width": 1366, "height": 650}
+        )
+        faults = []
+        page.on("pageerror", lambda error: faults.append(error))
+        yield page
+        assert not faults
 
 
 @pytest.fixture
@@ -55,41 +45,99 @@ def output(study):
     return output
 
 
-def test_the_participants_page_shows_its_pictures_and_wipes_and_flickers(output):
-    script = """
-      const shown = () => [0.25, 0.75].map((share) => {
-        const box = all(".compare div")[0].getBoundingClientRect();
-        return document.elementFromPoint(box.x + share * box.width, box.y + box.height / 2).className;
-      }).join(" ");
-      const seen = { alert: all(".alert")[0].textContent };
-      seen.pictures = all("img").filter((image) => image.naturalWidth && image.clientHeight > 100).length;
-      seen.wipes = [shown()];
-      for (const value of [10, 90]) { set("[name=wipe]", { value }); seen.wipes.push(shown()); }
-      set("[name=baseline]", { value: "input" });
-      set("[name=flicker]", { checked: true });
-      seen.flicker = [];
-      for (let i = 0; i < 3; i++) {
-        seen.flicker.push(shown());
-        await new Promise((resume) => setTimeout(resume, 650));
-      }
-      return seen;
-    """
-    seen = {
-        "alert": MARKUP,
-        "pictures": 2 * 2 * 5,
-        "wipes": ["bspline result", "result result", "bspline bspline"],
-        "flicker": ["result result", "input input", "result result"],
-    }
-    assert in_browser(output / "sub-01.html", script) == ["sub-01 · smore-bids", False, seen]
+def test_the_panels_stand_upright_move_together_and_show_what_the_b_spline_preset_gives(page, tmp_path):
+    """The scan brightens to the right, twice as fast to the front, and four times as fast to the top."""
+    x, y, z = np.indices((48, 48, 48))
+    ramp = nib.Nifti1Image(np.float32(200 + x + 2 * y + 4 * z), np.eye(4)).slicer[..., ::3]
+    root = write_dataset(tmp_path / "bids")
+    write_scan(
+        anat_path(root, "sub-1_T2w.nii"),
+        ramp.as_reoriented([[2, -1], [0, 1], [1, -1]]),
+        {"SkullStripped": True},
+    )
+    assert main([str(root), str(tmp_path / "out"), "participant", *NO_NETWORKS]) == 0
+    page.goto((tmp_path / "out/sub-1.html").as_uri())
+    page.wait_for_selector(".viewer[data-ready]")
+    page.keyboard.press("j")
+    sagittal, _, axial = panels = page.locator("canvas").all()
+    controls = page.locator(".viewer form").bounding_box()
+    assert page.locator(".scan h2").bounding_box()["y"] >= -1 and controls["y"] + controls["height"] <= 650
+
+    def slopes(canvas):
+        left, right, low, high = (
+            canvas.evaluate(GREY, at) for at in [(0.2, 0.5), (0.8, 0.5), (0.4, 0.8), (0.4, 0.2)]
+        )
+        return right - left, high - low
+
+    shown = {}
+    for layer in ("bspline", "result"):
+        for side in ("left", "right"):
+            page.select_option(f"[name={side}]", layer)
+        shown[layer] = np.array([slopes(canvas) for canvas in panels])
+    np.testing.assert_allclose(
+        shown["result"] / shown["result"][0, 1] * 4, [[2, 4], [1, 4], [1, 2]], atol=0.25
+    )
+    np.testing.assert_allclose(shown["bspline"], shown["result"], atol=3)
+    box, before = sagittal.bounding_box(), axial.evaluate(GREY, (0.4, 0.5))
+    sagittal.click(position={"x": box["width"] / 2, "y": 0.9 * box["height"]})
+    assert axial.evaluate(GREY, (0.4, 0.5)) < before - 40
+    expect(page.locator("output").nth(2)).to_have_text("z = 3.0 mm")
+    axial.press("ArrowUp")
+    assert page.locator("output").nth(2).inner_text() in ("z = 2.0 mm", "z = 4.0 mm")
+    for _ in range(2):
+        axial.press("+")
+    assert slopes(axial)[1] == pytest.approx(shown["result"][2, 1] / 2, abs=3)
+    page.mouse.move(box["x"] + 50, box["y"] + 100)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 0.8 * box["width"], box["y"] + 100, steps=3)
+    page.mouse.up()
+    assert float(page.input_value("[name=wipe]")) == pytest.approx(80, abs=1)
 
 
-def test_the_group_page_shows_failures_first_and_filters_its_images(output):
-    script = """
-      const names = () => all("#images tbody .name").filter((c) => c.offsetHeight).map((c) => c.innerText);
-      const seen = { first: all("section")[0].id, reason: all("#failed td")[1].innerText };
-      seen.rows = names().length;
-      set("#search", { value: "NEVER ran" });
-      return { ...seen, filtered: names() };
-    """
-    seen = {"first": "failed", "reason": MARKUP, "rows": 5, "filtered": ["sub-03_T2w.nii.gz"]}
-    assert in_browser(output / "group_report.html", script) == ["Group report · smore-bids", False, seen]
+def test_a_decision_survives_a_reload_and_reaches_the_groups_table_as_text(page, output):
+    note = f'=1+1 "quoted" é {MARKUP}'
+    page.goto((output / "sub-01.html").as_uri())
+    for key in "jrn":
+        page.keyboard.press(key)
+    page.keyboard.type(note)
+    for key in ("Enter", "j", "a"):
+        page.keyboard.press(key)
+    page.reload()
+    expect(page.locator("[name=note]").first).to_have_value(note)
+    page.keyboard.press("g")
+    page.wait_for_url("**/group_report.html")
+    with page.expect_download() as download:
+        page.click("#export")
+    download.value.save_as(output / download.value.suggested_filename)
+    rows = run_group(output.with_name("bids"), output)
+    first, second = (rows[f"sub-01_ses-{session}_T2w.nii.gz"] for session in "ab")
+    assert (first["rating"], first["rating_note"], second["rating"]) == ("reject", f"'{note}", "accept")
+    page.evaluate("localStorage.clear()")
+    page.reload()
+    expect(page.locator("#images tbody")).to_contain_text(f"reject: {note}")
+    assert page.title() == "Group report · smore-bids"
+
+
+def test_the_groups_filter_still_holds_after_going_to_a_scan_and_back(page, output):
+    page.goto((output / "group_report.html").as_uri())
+    expect(page.locator("section").first).to_contain_text(MARKUP)
+    page.fill("#search", "SES-B done")
+    page.click("#images tbody tr:visible a")
+    page.keyboard.press("]")
+    page.wait_for_url("**/sub-02.html")
+    for _ in range(2):
+        page.go_back()
+    expect(page.locator("#images tbody tr:visible")).to_have_count(1)
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_the_list_sorts_by_a_figure_with_checks_that_did_not_run_last(page, tmp_path):
+    for number, gain in enumerate([2.5, None, -0.8, 10.5]):
+        write_done(tmp_path, f"sub-{number}_T2w.nii.gz", Quality={"DroppedSliceGain": gain})
+    run_group(tmp_path / "bids", tmp_path / "out")
+    page.goto((tmp_path / "out/group_report.html").as_uri())
+    for expected in (["-0.8", "2.5", "10.5"], ["10.5", "2.5", "-0.8"]):
+        page.click("#images th:has-text('Dropped-slice gain') button")
+        assert page.locator("#images td:nth-child(4)").all_inner_texts() == [*expected, "not run"]
+    expect(page.locator("#check")).to_contain_text("Outliers were not looked for in 4")
+    expect(page.locator("body")).not_to_contain_text("Each dot")

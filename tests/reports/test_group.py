@@ -54,7 +54,7 @@ def test_the_labels_to_rerun_are_those_that_failed_or_never_ran(study):
 def test_every_link_leads_to_a_file_and_a_place_in_it(study):
     output = study[1]
     run_group(*study)
-    links = set(re.findall(r'href="([^"#]*)#?([^"]*)"', (output / "group_report.html").read_text()))
+    links = set(re.findall(r'href="([^"#]+)#?([^"]*)"', (output / "group_report.html").read_text()))
     assert {file for file, _ in links} == {
         "sub-01.html",
         "sub-02.html",
@@ -106,7 +106,8 @@ def test_outliers_are_judged_within_their_protocol_and_preset(tmp_path):
     rows = run_group(tmp_path / "bids", tmp_path / "out")
     assert [name for name, row in rows.items() if row["flagged"] == "true"] == ["sub-odd_T2w.nii.gz"]
     expected = "sub-odd_T2w.nii.gz Re-acquisition PSNR is 30 dB; its protocol's median is 45.5."
-    assert text_of(tmp_path / "out/group_report.html", "check") == f"Results to check {expected}"
+    few = "Outliers were not looked for in 1 of the results: their protocols have fewer than 5 scans."
+    assert text_of(tmp_path / "out/group_report.html", "check") == f"Results to check {expected} {few}"
 
 
 def test_a_later_failure_outranks_an_earlier_output(tmp_path):

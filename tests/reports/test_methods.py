@@ -15,27 +15,30 @@ def scan(label="01", settings=None, **fields):
 @pytest.mark.parametrize(
     ("settings", "words", "authors"),
     [
-        (Settings(), "fine-tuned on each scan for 160 steps. Estimates from 4 in-plane", ["Zhao"]),
+        (Settings(steps=9), "one T2w), were fine-tuned on each scan for 9 steps. Estimates from 4", ["Zhao"]),
         (Settings(steps=0), "used without fine-tuning", ["Zhao"]),
         (Settings(from_scratch=True), "from random weights, for 1000 steps", ["Zhao"]),
         (Settings(preset="paper"), "Fourier burst accumulation", ["Delbracio", "Lim", "Zhao"]),
-        (Settings(preset="edsr", fba_exponent=0), "rotations were averaged", ["Lim", "Zhao"]),
+        (Settings(preset="edsr", fba_exponent=0), "copies of the scan were averaged", ["Lim", "Zhao"]),
         (Settings(preset="bspline", output_resolution=2), "interpolation. Results were resampled to 2", []),
     ],
 )
 def test_the_text_and_its_references_follow_the_settings(settings, words, authors):
     [paragraph], references = methods_text([scan(settings=settings)])
     assert paragraph.startswith(
-        f"1 thick-slice scan (T2w) of 1 participant was upsampled with smore-bids {__version__}"
+        f"1 thick-slice scan (T2w; pixels of 0.9 mm, slices 4 mm apart) of 1 participant was upsampled "
+        f"with smore-bids {__version__}"
     )
     assert words in paragraph
     assert [reference.split()[0] for reference in references] == authors
+    assert all("doi:10." in reference for reference in references)
 
 
 def test_a_step_that_only_some_scans_had_is_counted():
     scans = [scan("01", BiasFieldCorrected=True), scan("02", BiasFieldCorrected=True), scan("03")]
     [paragraph], references = methods_text(scans)
     assert "corrected with N4 (Tustison et al., 2010) (2 of 3 scans)." in paragraph
+    assert paragraph.index("N4") < paragraph.index("The method was") < paragraph.index("The results")
     assert any(reference.startswith("Tustison") for reference in references)
 
 

@@ -36,14 +36,6 @@ def test_a_run_leaves_a_page_for_each_selected_participant_with_skips_and_failur
     assert "sub-02_T2w.nii.gz failed is not a readable NIfTI file" in text_of(output / "sub-02.html")
 
 
-def test_the_b_spline_picture_is_what_the_b_spline_preset_gives(study):
-    baselines, results = (pictures_in(study[1] / "sub-01.html", kind) for kind in ("bspline", "result"))
-    assert len(results) == 4
-    for baseline, result in zip(baselines, results, strict=True):
-        assert result.std() > 30
-        assert np.abs(baseline - result).max() <= 1
-
-
 def test_reports_only_rebuilds_the_same_page_from_the_images_and_touches_no_output(study):
     root, output = study
     page, written = (output / "sub-01.html").read_bytes(), (output / SIDECAR).stat().st_mtime_ns
@@ -59,7 +51,7 @@ def test_selecting_one_session_keeps_the_others_on_the_page(study):
     root, output = study
     (output / "sub-01.html").unlink()
     assert rebuild(root, output, "--session-label", "b") == 0
-    assert len(pictures_in(output / "sub-01.html", "result")) == 4
+    assert len(pictures_in(output / "sub-01.html")) == 2
 
 
 def test_an_input_that_has_changed_is_not_drawn_beside_the_old_result(study, caplog):
@@ -69,7 +61,7 @@ def test_an_input_that_has_changed_is_not_drawn_beside_the_old_result(study, cap
     fault = "sub-01_ses-a_T2w.nii.gz: has changed since the scan was enhanced"
     assert fault in caplog.text
     assert f"No pictures: {fault}" in text_of(output / "sub-01.html")
-    assert len(pictures_in(output / "sub-01.html", "result")) == 2
+    assert len(pictures_in(output / "sub-01.html")) == 1
 
 
 def test_a_redraw_shows_the_saved_bias_field(study):
@@ -94,9 +86,29 @@ def test_curves_figures_and_warnings_are_the_sidecars(study):
     assert "1 of them to check" in text_of(output / "sub-01.html")
 
 
+def test_what_is_not_known_or_did_not_run_is_said_so(study):
+    root, output = study
+    profile = json.loads((output / SIDECAR).read_text())["SliceProfile"] | {
+        "EstimateNote": "It was too wide."
+    }
+    change_sidecar(output, SliceProfile=profile, TrainingCurves={"Cascade": [0.1]}, Settings={"steps": 4})
+    assert rebuild(root, output) == 0
+    text = text_of(output / "sub-01.html", "sub-01_ses-a_T2w.nii.gz")
+    for words in (
+        "Dropped-slice gain not run",
+        "thickness is not known",
+        "too short for a curve",
+        "It was too wide.",
+    ):
+        assert words in text
+    assert "mm thick" not in text and "not checked" in text_of(
+        output / "sub-01.html", "sub-01_ses-b_T2w.nii.gz"
+    )
+
+
 def test_a_page_refers_to_nothing_outside_itself(study):
     targets = re.findall(r'(?:src|href)="([^"]*)"', (study[1] / "sub-01.html").read_text())
-    assert {target[:1] == "#" or target.startswith("data:image/png") for target in targets} == {True}
+    assert {target for target in targets if target[0] != "#"} == {"group_report.html", "sub-02.html"}
 
 
 def test_a_page_is_there_while_the_next_participant_is_still_in_the_networks(tmp_path, monkeypatch):

@@ -3,10 +3,14 @@ import itertools
 import nibabel as nib
 import numpy as np
 import pytest
+from scipy import ndimage
 
-from smore_bids.image import nifti
-from smore_bids.reports.pictures import draw
-from tests.reports.pages import pixels
+from smore_bids.image.geometry import Grid, SliceGeometry
+from smore_bids.image.intensity import fill_missing
+from smore_bids.reports.face_exclusion import showable_region
+from smore_bids.reports.pictures import Subject, draw
+from tests.reports.pages import volume_of
+from tests.support import SHARED, needs_shared, voxels
 
 BRAIN, FACE = 500, 1000
 ORDERS, FLIPS = list(itertools.permutations(range(3))), list(itertools.product((1, -1), repeat=3))
@@ -27,89 +31,73 @@ def head_with_face(air=0):
     return head
 
 
-def drawn(voxels, affine, axis, result=None, field=None):
+def drawn(voxels, affine, axis, result=None, **more):
     """Every other slice is the input, and by default the whole volume is the result."""
-    sharp = nib.Nifti1Image(voxels, affine)
-    source = sharp.slicer[tuple(slice(None, None, 1 + (i == axis)) for i in range(3))]
-    return draw(
-        source,
-        result or nib.Nifti1Image(np.nan_to_num(voxels), affine),
-        field,
-        axis=axis,
-    )
+    source = nib.Nifti1Image(voxels, affine).slicer[
+        tuple(slice(None, None, 1 + (i == axis)) for i in range(3))
+    ]
+    pictures = draw(Subject(source, axis, result or nib.Nifti1Image(np.nan_to_num(voxels), affine), **more))
+    return {name: volume_of(layer) for name, layer in pictures.as_json()["Layers"].items()}
 
 
-def assert_only_brain(pictures):
-    for view in pictures["views"]:
-        shown = pixels(view["input"])
-        assert len(np.unique(shown[shown > 0])) == 1
-        assert (shown > 0).sum() * 4**2 > 6000  # square mm: enough of the brain to judge
-        for kind in ("bspline", "result"):
-            assert not pixels(view[kind])[shown == 0].any()
+def assert_brain_and_no_face(head, axis, size=4.0):
+    """In plane the region has the input's own voxels, whose values tell the brain from the face."""
+    geometry = SliceGeometry(Grid(head.shape, np.diag([size, size, size, 1])), axis).stacked
+    stack = np.moveaxis(head, axis, 0).copy()
+    fill_missing(stack)
+    shown = showable_region(stack, geometry.grid).on(geometry.grid)
+    air = ~ndimage.binary_fill_holes(stack >= BRAIN)
+    assert not (shown & ndimage.binary_dilation(air) & (stack == FACE)).any()
+    assert np.mean(shown[stack == FACE]) < 0.1  # what lies right under the brain
+    assert shown.sum() * 4**3 > 0.85 * 4 / 3 * np.pi * 74 * 94 * 80
 
 
 @pytest.mark.parametrize("order", ORDERS)
-@pytest.mark.parametrize("axis", range(3))
-def test_no_pixel_shows_the_face_however_the_head_lies_and_whatever_the_header_says(order, axis):
-    head = head_with_face().transpose(order)
-    for flips in FLIPS:
-        turned = head[tuple(slice(None, None, flip) for flip in flips)]
-        assert_only_brain(drawn(turned, np.diag([4, 4, 4, 1.0]), axis))
+def test_the_brain_is_shown_and_the_face_is_not_however_the_head_lies(order):
+    for number, flips in enumerate(FLIPS[::3]):
+        assert_brain_and_no_face(
+            head_with_face().transpose(order)[tuple(slice(None, None, f) for f in flips)], number
+        )
 
 
-@pytest.mark.parametrize("air", [-200, 120, np.nan])
-def test_the_face_stays_out_whatever_the_air_holds(air):
-    assert_only_brain(drawn(head_with_face(air), np.diag([4, 4, 4, 1.0]), 2))
+@pytest.mark.parametrize(("air", "size"), [(-200, 4), (120, 4), (np.nan, 4), (0, 0.25)])
+def test_the_face_stays_out_whatever_the_air_holds_and_however_small_the_head(air, size):
+    assert_brain_and_no_face(head_with_face(air), 2, size)
 
 
-def test_the_ball_scales_with_the_head():
-    human, mouse = (drawn(head_with_face(), np.diag([s, s, s, 1.0]), 2)["diameter"] for s in (4, 0.25))
-    assert 110 < human < 2 * 74
-    assert mouse == pytest.approx(human / 16)
+def test_what_is_left_out_is_not_in_the_data():
+    for layer in drawn(head_with_face(), np.diag([4, 4, 4, 1.0]), 2).values():
+        assert np.mean(layer > 1.3 * np.median(layer[layer > 40])) < 0.03
+
+
+@needs_shared
+def test_a_real_tumour_at_the_cortex_is_shown():
+    scan, tumour = (
+        nib.load(SHARED / f"multicontrast/upenn00003/{name}.nii.gz") for name in ("T2w", "lesions")
+    )
+    shown = showable_region(voxels(scan), Grid.of(scan)).on(Grid.of(scan))
+    assert shown[voxels(tumour) > 0].mean() > 0.95
 
 
 def ramp():
-    """A box that brightens to the right, more to the front, and most to the top."""
     x, y, z = np.indices((40, 44, 48))
-    return np.pad((200 + x + 2 * y + 4 * z).astype(np.float32), 4)
+    return (200 + x + 2 * y + 4 * z).astype(np.float32)
 
 
-@pytest.mark.parametrize(("order", "flips"), list(zip(ORDERS, FLIPS[1:], strict=False)))
-def test_views_cut_across_the_slices_and_stand_as_their_labels_say(order, flips):
-    image = nib.Nifti1Image(ramp(), np.eye(4)).as_reoriented(np.array([order, flips]).T)
-    axial = order[2]
-    views = drawn(image.get_fdata(dtype=np.float32), image.affine, axial)["views"]
-    assert {(v["plane"], v["top"], v["right"]) for v in views} == {
-        ("Sagittal", "S", "A"),
-        ("Coronal", "S", "R"),
-    }
-    for view in views:
-        shown = pixels(view["result"])
-        row, column = np.array(shown.shape) // 2
-        up, right = (
-            shown[row - 8, column] - shown[row + 8, column],
-            shown[row, column + 8] - shown[row, column - 8],
-        )
-        assert up / right == pytest.approx(2 if view["plane"] == "Sagittal" else 4, rel=0.2)
+def test_a_result_on_another_grid_lines_up_and_a_moved_guide_is_put_in_place():
+    plain = nib.Nifti1Image(ramp(), np.eye(4))
+    other, motion = (
+        plain.as_reoriented([[2, -1], [0, 1], [1, -1]]),
+        nib.affines.from_matvec(np.eye(3), [50, 0, -9]),
+    )
+    guide = nib.Nifti1Image(ramp(), motion)
+    own = drawn(ramp(), np.eye(4), 2, faceless=True)
+    layers = drawn(ramp(), np.eye(4), 2, other, unguided=plain, guide=guide, motion=motion, faceless=True)
+    assert np.abs(layers["result"] - own["result"]).max() <= 2 and np.abs(layers["added"] - 128).max() <= 2
+    assert np.corrcoef(layers["guide"].ravel(), own["result"].ravel())[0, 1] > 0.999
 
 
-def test_a_result_on_another_grid_and_in_int16_lines_up_with_the_input():
-    other = nib.Nifti1Image(ramp(), np.eye(4)).as_reoriented([[2, -1], [0, 1], [1, -1]]).slicer[1::2, ::3, 2:]
-    for view in drawn(ramp(), np.eye(4), 2, result=nifti.Int16Image(np.asarray(other.dataobj), other.affine))[
-        "views"
-    ]:
-        assert np.abs(pixels(view["result"]) - pixels(view["bspline"])).max() <= 3
-
-
-def test_the_input_is_shown_as_acquired_beside_a_corrected_result():
-    flat = np.pad(np.full((40, 44, 48), 100, np.float32), 4)
-    gain = np.broadcast_to(np.linspace(0.6, 1.6, 56, dtype=np.float32), flat.shape)
-    images = {"result": nib.Nifti1Image(flat, np.eye(4)), "field": nib.Nifti1Image(gain, np.eye(4))}
-    [view, _] = drawn(flat * gain, np.eye(4), 2, **images)["views"]
-    spreads = [np.ptp(shown[shown > 0]) for shown in map(pixels, (view["input"], view["result"]))]
-    assert spreads[0] > 10 and spreads[1] <= 1
-
-
-def test_a_thin_upright_slab_is_no_taller_than_wide():
-    views = drawn(ramp()[20:28], np.eye(4), 0)["views"]
-    assert [view["aspect"] for view in views] == pytest.approx([1, 1], abs=0.05)
+def test_pure_noise_stays_within_the_size_limit():
+    noise = nib.Nifti1Image(np.random.default_rng(0).random((180, 180, 180), "f"), np.eye(4))
+    subject = Subject(noise.slicer[..., ::3], 2, noise, guide=noise, motion=np.eye(4), faceless=True)
+    assert len(draw(subject).model_dump_json()) < 2_900_000

@@ -13,7 +13,7 @@ from smore_bids.settings import SETTINGS
 
 # --cleanenv drops the variable by which SLURM tells a job which of the node's GPUs is its own.
 _KEEP_GPU = 'env ${CUDA_VISIBLE_DEVICES+"CUDA_VISIBLE_DEVICES=$CUDA_VISIBLE_DEVICES"}'
-_RESULTS = ("desc", "multi_view", "guided")
+_RESULTS = ("desc", "multi_view", "guided", "align")
 
 
 @dataclass(frozen=True)

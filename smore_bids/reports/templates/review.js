@@ -1,0 +1,42 @@
+// The participant's page: each result's form, and the keys.
+function showRatings() {
+  for (const form of rated) {
+    const { decision, note } = ratingOf(form);
+    form.elements.decision.value = decision;
+    form.elements.note.value = note;
+  }
+}
+for (const form of rated) {
+  form.addEventListener("input", () => rate(form, { decision: form.elements.decision.value, note: form.elements.note.value }));
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    document.activeElement.blur();
+  });
+}
+addEventListener("pageshow", showRatings);
+
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape") document.activeElement.blur();
+  if (event.target.matches?.("[name=note], select") || event.ctrlKey || event.metaKey || event.altKey) return;
+  // The current result is the one that fills most of the window.
+  const sections = rated.map((form) => form.closest("section"));
+  const seen = sections.map((section) => section.getBoundingClientRect()).map(({ top, bottom }) => Math.min(bottom, innerHeight) - Math.max(top, 0));
+  const current = seen.indexOf(Math.max(...seen)), form = seen[current] > 0 ? rated[current] : null;
+  const decide = (decision) => form && (rate(form, { decision }), showRatings());
+  const follow = (id) => document.getElementById(id)?.click();
+  const action = {
+    a: () => decide("accept"),
+    r: () => decide("reject"),
+    u: () => decide(""),
+    n: () => form?.elements.note.focus(),
+    j: () => (sections[current]?.getBoundingClientRect().top > 8 ? sections[current] : sections[current + 1])?.scrollIntoView(),
+    k: () => sections[current - 1]?.scrollIntoView(),
+    g: () => follow("group"),
+    "]": () => follow("next"),
+    "[": () => follow("previous"),
+  }[event.key];
+  if (action) {
+    event.preventDefault();
+    action();
+  }
+});

@@ -46,7 +46,10 @@ METHODS = {method.name: method for method in (CASCADE, PAPER, EDSR, BSPLINE)}
 
 @dataclass(frozen=True)
 class Preset:
-    """A method and the amount of its work. A setting of the same name overrides a field."""
+    """A method and the amount of its work. A setting of the same name overrides a field.
+
+    With a `least_gain`, fine-tuning goes on while each round adds that many dB, for at most `steps`.
+    """
 
     method: MethodTraits
     steps: int = 0
@@ -57,6 +60,11 @@ class Preset:
     inference_rotations: tuple[float, ...] = ()
     fba_exponent: float = 0.0
     guide_steps: int = 0
+    least_gain: float = 0.0
+
+    @property
+    def stops_early(self) -> bool:
+        return self.least_gain > 0
 
 
 _SIX = (0.0, 30.0, 60.0, 90.0, 120.0, 150.0)
@@ -64,9 +72,9 @@ _TWELVE = tuple(15.0 * n for n in range(12))
 _QUARTERS = (0.0, 90.0, 180.0, 270.0)
 
 PRESETS = {
-    "fast": Preset(CASCADE, 4, 4, 16, 2e-4, _TWELVE, _QUARTERS[:1], guide_steps=300),
-    "standard": Preset(CASCADE, 160, 4, 24, 3e-4, _TWELVE, _QUARTERS, guide_steps=1000),
-    "best": Preset(CASCADE, 270, 8, 24, 3e-4, _TWELVE, _QUARTERS * 4, guide_steps=2500),
+    "fast": Preset(CASCADE, 0, 4, 16, 2e-4, _TWELVE, _QUARTERS[:1], guide_steps=300),
+    "standard": Preset(CASCADE, 640, 4, 24, 3e-4, _TWELVE, _QUARTERS, guide_steps=1000, least_gain=0.11),
+    "best": Preset(CASCADE, 1280, 8, 24, 3e-4, _TWELVE, _QUARTERS * 4, guide_steps=2500, least_gain=0.02),
     "paper": Preset(PAPER, 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
     "edsr": Preset(EDSR, 300, 16, 32, 3e-4, _SIX, _QUARTERS[:2], math.inf),
     "bspline": Preset(BSPLINE),
@@ -74,7 +82,9 @@ PRESETS = {
 
 FROM_SCRATCH = PRESETS | {
     **{
-        name: replace(PRESETS[name], steps=steps, batch_size=batch, patch_size=32, learning_rate=3e-3)
+        name: replace(
+            PRESETS[name], steps=steps, batch_size=batch, patch_size=32, learning_rate=3e-3, least_gain=0
+        )
         for name, steps, batch in [("fast", 150, 16), ("standard", 1000, 24), ("best", 2000, 24)]
     },
     **{name: replace(PRESETS[name], steps=1500, learning_rate=2e-3) for name in ("paper", "edsr")},

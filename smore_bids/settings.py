@@ -82,7 +82,10 @@ class Settings:
     save_checkpoints: bool = _switch(False, "keep the fine-tuned weights beside the output")
     save_uncertainty: bool = _switch(False, "write an estimate of each voxel's error beside the output")
     steps: int | None = _setting(
-        None, validators.integer(0, 10**7), "N", "training steps, of the fine-tuning and of each guide"
+        None,
+        validators.integer(0, 10**7),
+        "N",
+        "a fixed number of training steps, for the fine-tuning and for each guide",
     )
     batch_size: int | None = _setting(None, validators.integer(1, 1024), "N", "patches in each step")
     patch_size: int | None = _setting(None, validators.integer(8, 256, 4), "N", "side of a patch, in pixels")
@@ -129,7 +132,13 @@ class Settings:
     @property
     def recipe(self) -> Preset:
         """The preset, with what these settings override."""
-        given = {f.name: value for f in fields(Preset)[1:-1] if (value := getattr(self, f.name)) is not None}
+        given = {
+            f.name: value
+            for f in fields(Preset)
+            if f.name in SETTINGS and (value := getattr(self, f.name)) is not None
+        }
+        if self.steps is not None:
+            given["least_gain"] = 0
         return replace((FROM_SCRATCH if self.from_scratch else PRESETS)[self.preset], **given)
 
     @property
@@ -169,7 +178,8 @@ class Settings:
             return list(value) if isinstance(value, tuple) else "inf" if value == math.inf else value
 
         recipe = self.recipe if self.method.networks else None
-        return {f.name: plain(getattr(recipe, f.name, getattr(self, f.name))) for f in fields(self)}
+        values = {f.name: plain(getattr(recipe, f.name, getattr(self, f.name))) for f in fields(self)}
+        return values | {"steps": None} if self.recipe.stops_early else values
 
 
 SETTINGS = {setting.name: setting for setting in fields(Settings)}

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,15 @@ from smore_bids.image import nifti
 from smore_bids.image.intensity import IntensityScale, fill_missing
 from smore_bids.networks.device import choose_device, device_name, reproducible
 from smore_bids.networks.unet import Architecture
-from smore_bids.networks.weights_file import Header, load_network, prefixed, read_header, serialise, under
+from smore_bids.networks.weights_file import (
+    Header,
+    build_network,
+    load_network,
+    prefixed,
+    read_header,
+    serialise,
+    under,
+)
 from smore_bids.scan.collection import isotropic_scans, subjects_of
 from smore_bids.settings import Settings
 from smore_bids.training.pretraining import Stage, pretrain
@@ -28,14 +37,33 @@ from smore_bids.version import __version__
 
 logger = logging.getLogger(__name__)
 
-MAX_TRAINING_VOXELS = 2_000_000_000
+POOL_VOXELS = 600_000_000
+"""The most voxels on the device at once. A larger collection is streamed in pools of this size."""
 
 
-def _volume(path: Path, device: torch.device) -> torch.Tensor:
-    with about(path):
-        voxels = nifti.read_voxels(nifti.open_image(path))
-        fill_missing(voxels)
-        return torch.from_numpy(np.ascontiguousarray(IntensityScale.of(voxels).normalise(voxels))).to(device)
+def _volumes(paths: Sequence[Path], device: torch.device) -> list[torch.Tensor]:
+    volumes = []
+    for path in paths:
+        with about(path):
+            voxels = nifti.read_voxels(nifti.open_image(path))
+            fill_missing(voxels)
+            voxels = np.ascontiguousarray(IntensityScale.of(voxels).normalise(voxels))
+        volumes.append(torch.from_numpy(voxels).to(device))
+    return volumes
+
+
+def _pools(paths: Sequence[Path]) -> list[list[Path]]:
+    """The sampler pads each volume of a pool to the largest cross-section."""
+    pools: list[list[Path]] = []
+    depth = height = width = 0
+    for path in paths:
+        own = nifti.volume_shape(nifti.open_image(path))
+        depth, height, width = depth + own[0], max(height, own[1]), max(width, own[2])
+        if not pools or depth * height * width > POOL_VOXELS:
+            pools.append([])
+            depth, height, width = own
+        pools[-1].append(path)
+    return pools
 
 
 def _split(paths: list[Path], seed: int) -> tuple[list[Path], list[Path]]:
@@ -61,6 +89,7 @@ class _RunPlan(Record):
     version: str
     seed: int
     warm_start: bool
+    width: int = 32
     recipes: dict[str, _Length]
     training: list[str]
     validation: list[str]
@@ -72,7 +101,8 @@ class _RunPlan(Record):
 
     def same_work(self, other: "_RunPlan") -> bool:
         facts = [
-            (p.seed, p.warm_start, p.recipes, sorted([*p.training, *p.validation])) for p in (self, other)
+            (p.seed, p.warm_start, p.width, p.recipes, sorted([*p.training, *p.validation]))
+            for p in (self, other)
         ]
         return facts[0] == facts[1]
 
@@ -108,20 +138,21 @@ def pretrain_folder(
     *,
     networks: Sequence[str] = tuple(RECIPES),
     warm_start: bool = False,
+    width: int = 32,
     overwrite: bool = False,
 ) -> None:
     """Train `networks` and write them to one file. Run it again to resume after an interruption."""
     require_free([output], [], overwrite)
     if settings.steps == 0:
         raise UsageError("pre-training needs at least one step")
+    architecture = Architecture(widths=(width, 2 * width, 3 * width))
+    if warm_start and architecture.widths != Architecture().widths:
+        raise UsageError("--warm-start goes on from the shipped networks, so it cannot take another --width")
     paths = isotropic_scans(folder)
     if len(set(subjects_of(paths))) < 2:
         raise BadDataError(
             f"{folder}: needs scans of two or more subjects, as one is held out for validation"
         )
-    shapes = np.array([nifti.open_image(path).shape[:3] for path in paths])
-    if shapes[:, 0].sum() * shapes[:, 1].max() * shapes[:, 2].max() > MAX_TRAINING_VOXELS:
-        raise BadDataError(f"{folder}: holds more than the limit of {MAX_TRAINING_VOXELS:,} voxels")
     given = {name: value for name in _Length.model_fields if (value := getattr(settings, name))}
     recipes, seed = {name: replace(RECIPES[name], **given) for name in networks}, settings.seed
     digests = {path: sha256(path) for path in paths}
@@ -134,33 +165,43 @@ def pretrain_folder(
         version=__version__,
         seed=seed,
         warm_start=warm_start,
+        width=width,
         recipes=lengths,
         training=training,
         validation=validation,
     )
     resume, target = output.with_name(f"{output.name}.resume"), choose_device(settings.device)
     plan, stages = _resumed(resume, plan)
-    architectures = dict.fromkeys(RECIPES["cascade"].networks if "cascade" in recipes else (), Architecture())
+    architectures = dict.fromkeys(RECIPES["cascade"].networks if "cascade" in recipes else (), architecture)
 
     def save(path: Path, tensors: dict[str, torch.Tensor]) -> None:
         curves = {name: stage.curve for name, stage in stages.items()}
         header = _RunHeader(architectures=architectures, plan=plan, curves=curves, device=device_name(target))
         write_bytes(path, serialise(tensors, header))
 
-    def shipped(name: str) -> torch.nn.Module:
-        return load_network(name, weights.locate(name))
+    def starting(name: str) -> torch.nn.Module:
+        return load_network(name, weights.locate(name)) if warm_start else build_network(name, architecture)
 
     by_digest = {digest: path for path, digest in digests.items()}
-    volumes = [
-        [_volume(by_digest[digest], target) for digest in group] for group in (plan.training, plan.validation)
-    ]
+    pools, (held_out, *_) = (
+        _pools([by_digest[digest] for digest in group]) for group in (plan.training, plan.validation)
+    )
+    loaders, validating = [partial(_volumes, pool, target) for pool in pools], _volumes(held_out, target)
     for name, recipe in recipes.items():
-        start = stages.get(name) or Stage(recipe.build(shipped).state_dict() if warm_start else {})
+        start = stages.get(name) or Stage()
         with (
             reproducible(target, seed, settings.threads),
             tqdm(desc=name, total=recipe.steps, initial=start.step, disable=None) as bar,
         ):
-            for stage in pretrain(recipe, *volumes, seed=seed, start=start, advance=bar.update):
+            for stage in pretrain(
+                recipe,
+                loaders,
+                validating,
+                network=recipe.build(starting),
+                seed=seed,
+                start=start,
+                advance=bar.update,
+            ):
                 stages[name] = stage
                 logger.info(
                     "%s step %d: training loss %.5f, validation loss %.5f", name, *stage.curve[-1].values()

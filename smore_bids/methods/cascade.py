@@ -1,6 +1,7 @@
 """The default method: fine-tune the cascade on its own first estimate, then average over views."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -17,9 +18,10 @@ from smore_bids.networks.tiling import TILE_VOXELS, tiled
 from smore_bids.networks.unet import HALO, PLANAR_HALO, STRIDE, SUB_SLICES, UNet
 from smore_bids.physics.slice_selection import SliceSelection
 from smore_bids.presets import Preset
+from smore_bids.training.early_stopping import Tuning, train_while_it_pays
 from smore_bids.training.sampling import PatchSampler, chance, uniform
 
-PATCH_SLICES = 12
+PATCH_SLICES, _WITHHELD_PATCHES = 12, 20
 TUNED_SHARE = 0.7
 """The share of fine-tuning's change to the weights that stays. The rest fits the patches that were drawn."""
 
@@ -60,7 +62,7 @@ class CascadeMethod:
     def variations(self) -> list[tuple[list[str], float]]:
         return [(view.flips, view.zoom) for view in self._views]
 
-    def fine_tune(self, stack: Stack, advance: Advance) -> dict[str, list[float]]:
+    def fine_tune(self, stack: Stack, advance: Advance) -> Tuning:
         """Take the estimate as truth, degrade it along directions acquired sharp, and learn to undo that."""
         recipe, device = self._recipe, stack.slices.device
         side, count = recipe.patch_size, recipe.batch_size
@@ -68,28 +70,62 @@ class CascadeMethod:
             truth = stack.slices
         else:
             # A short run sees little of the scan, so only that much of it is estimated.
-            extent = max(math.isqrt(recipe.steps * count * side**2 // 10), 48)
+            extent = max(
+                math.isqrt(
+                    min(recipe.steps, 80 if recipe.stops_early else recipe.steps) * count * side**2 // 10
+                ),
+                48,
+            )
             truth = self.estimate(stack.centre(extent, extent), self._views[:1], lambda _: None)
-        sampler, draw_axes = PatchSampler([truth.clamp(-1, 4)]), stack.patch_steps(recipe)
+        truth, draw_axes = truth.clamp(-1, 4), stack.patch_steps(recipe)
         _, known = as_pretrained(stack.slices[None], stack.acquisition)
         part = known.every(interleaves(known))
         k = part.k.item()
         part = replace(part, slices=PATCH_SLICES, samples=math.ceil((PATCH_SLICES + 2) * k))
         lengths = torch.tensor([1.0, *stack.pixel], device=device)[:, None]
 
-        def loss() -> Tensor:
+        def batch(sampler: PatchSampler) -> tuple[Tensor, SliceSelection]:
             degraded, across, normal = draw_axes().unbind(1)
             swap = chance(count, 1 if self._planar else 0.5, device)[:, None]
             axes = torch.stack([degraded, normal.where(swap, across), across.where(swap, normal)], 1)
             patches = sampler(axes * lengths, (part.samples, 1 if self._planar else side, side))
-            return self._cascade.loss(patches, replace(part, shift=uniform(count, -0.5, 0.5, device)))
+            return patches, replace(part, shift=uniform(count, -0.5, 0.5, device))
 
-        start = [weight.detach().clone() for weight in self._cascade.parameters()]
-        curve = list(training_curve(self._cascade, loss, recipe, advance))
+        if recipe.stops_early:
+            return self._tune_while_it_pays(truth, batch, advance)
+        sampler, start = (
+            PatchSampler([truth]),
+            [weight.detach().clone() for weight in self._cascade.parameters()],
+        )
+        curve = list(
+            training_curve(self._cascade, lambda: self._cascade.loss(*batch(sampler)), recipe, advance)
+        )
         if not self._planar:
             for weight, before in zip(self._cascade.parameters(), start, strict=True):
                 weight.detach().lerp_(before, 1 - self._tuned_share)
-        return {"Cascade": curve}
+        return Tuning({"Cascade": curve}, recipe.steps, recipe.steps)
+
+    def _tune_while_it_pays(
+        self, truth: Tensor, batch: Callable[[PatchSampler], tuple[Tensor, SliceSelection]], advance: Advance
+    ) -> Tuning:
+        """A quarter of the estimate is withheld from training."""
+        edge = max(truth.shape[1] // 4, 2)
+        sampler, other = PatchSampler([truth[:, edge:]]), PatchSampler([truth[:, :edge]])
+        withheld = [batch(other) for _ in range(_WITHHELD_PATCHES // self._recipe.batch_size + 1)]
+
+        @torch.no_grad()
+        def withheld_loss() -> float:
+            return sum(self._cascade.loss(*each).item() for each in withheld)
+
+        return train_while_it_pays(
+            self._cascade,
+            lambda: self._cascade.loss(*batch(sampler)),
+            withheld_loss,
+            rate=self._recipe.learning_rate,
+            most_steps=self._recipe.steps,
+            least_gain=self._recipe.least_gain,
+            advance=advance,
+        )
 
     def predict(self, stack: Stack, advance: Advance) -> Tensor:
         return self.estimate(stack, self._views, advance)

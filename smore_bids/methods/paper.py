@@ -9,6 +9,7 @@ from smore_bids.methods.fourier_burst import fourier_burst_accumulation
 from smore_bids.methods.stack import Advance, Stack, training_curve
 from smore_bids.networks.edsr import Task, pair_loss
 from smore_bids.presets import Preset
+from smore_bids.training.early_stopping import Tuning
 from smore_bids.training.sampling import PatchSampler, SplineVolume
 
 _PIXELS_AT_ONCE = 120_000
@@ -29,8 +30,8 @@ class BSplineMethod:
     def variations(self) -> list[tuple[list[str], float]]:
         return []
 
-    def fine_tune(self, stack: Stack, advance: Advance) -> dict[str, list[float]]:
-        return {}
+    def fine_tune(self, stack: Stack, advance: Advance) -> Tuning:
+        return Tuning()
 
     def predict(self, stack: Stack, advance: Advance) -> Tensor:
         return stack.interpolated()
@@ -57,7 +58,7 @@ class PaperMethod:
     def variations(self) -> list[tuple[list[str], float]]:
         return [([], 1.0) for _ in self._recipe.inference_rotations]
 
-    def fine_tune(self, stack: Stack, advance: Advance) -> dict[str, list[float]]:
+    def fine_tune(self, stack: Stack, advance: Advance) -> Tuning:
         recipe, k = self._recipe, stack.acquisition.k.item()
         sampler, draw_axes = PatchSampler([stack.interpolated()]), stack.patch_steps(recipe)
         curves = {}
@@ -68,7 +69,7 @@ class PaperMethod:
             curves[role] = list(
                 training_curve(network, loss, recipe, lambda done: advance(done / len(self._tasks)))
             )
-        return curves
+        return Tuning(curves, recipe.steps, recipe.steps)
 
     @torch.no_grad()
     def predict(self, stack: Stack, advance: Advance) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from smore_bids.physics.slice_selection import SliceSelection
 from smore_bids.presets import Preset
+from smore_bids.training.early_stopping import FIRST_ROUND, Tuning
 from smore_bids.training.sampling import in_plane_axes
 from smore_bids.training.trainer import Trainer
 
@@ -62,7 +63,7 @@ class Stack:
 
     def share_of_tuning(self, recipe: Preset, patch_voxels: float) -> float:
         """The share of the time that fine-tuning takes: a training voxel costs about four predicted ones."""
-        tuning = 4 * recipe.steps * recipe.batch_size * patch_voxels
+        tuning = 4 * (FIRST_ROUND if recipe.stops_early else recipe.steps) * recipe.batch_size * patch_voxels
         return tuning / (
             tuning + self.within(*self.object_box()).slices.numel() * len(recipe.inference_rotations)
         )
@@ -80,8 +81,7 @@ class Method(Protocol):
 
     networks: dict[str, nn.Module]
 
-    def fine_tune(self, stack: Stack, advance: Advance) -> dict[str, list[float]]:
-        """Returns the training curve of each loss."""
+    def fine_tune(self, stack: Stack, advance: Advance) -> Tuning: ...
 
     def predict(self, stack: Stack, advance: Advance) -> Tensor: ...
 

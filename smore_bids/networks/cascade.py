@@ -66,10 +66,10 @@ class Cascade(nn.Module):
         self.saa, self.ssr = saa, ssr
 
     def loss(self, truth: Tensor, acquisition: SliceSelection, noise: Tensor | None = None) -> Tensor:
-        """Acquire a batch of sharp patches, add noise of the given size, and score the way back."""
+        """Acquire a batch of sharp patches, add `noise` to the slices, and score the way back."""
         slices = acquisition(truth)
         if noise is not None:
-            slices = slices + noise * torch.randn_like(slices)
+            slices = slices + noise
         inputs, given = features(slices), condition(acquisition)
         with mixed_precision(truth.device):
             smooth = self.saa(inputs, given)

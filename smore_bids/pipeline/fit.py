@@ -26,8 +26,16 @@ from smore_bids.pipeline.motion import Motion
 from smore_bids.pipeline.origin import file_hashes
 from smore_bids.pipeline.prepare import Prepared
 from smore_bids.pipeline.profile_choice import ProfileChoice
-from smore_bids.pipeline.provenance import CheckpointHashes, Device, Provenance, Quality, ScanRecord
+from smore_bids.pipeline.provenance import (
+    CheckpointHashes,
+    Device,
+    FineTuning,
+    Provenance,
+    Quality,
+    ScanRecord,
+)
 from smore_bids.settings import Settings
+from smore_bids.training.early_stopping import Tuning
 
 
 class Stages:
@@ -82,8 +90,13 @@ def fit(prepared: Prepared, advance: Advance = lambda _: None, poses: PacketPose
     with stage("Check"):
         quality = _dropped_slice_test(method, stack, settings)
     tuning = method.share_of_tuning(stack)
+    advance(0)
     with stage("FineTune"):
-        curves = method.fine_tune(stack, lambda done: advance(done * tuning)) if settings.recipe.steps else {}
+        tuned = (
+            method.fine_tune(stack, lambda done: advance(done * tuning))
+            if settings.recipe.steps
+            else Tuning()
+        )
     with stage("Predict"):
         volume = method.predict(stack, lambda done: advance(done * (1 - tuning)))
         if not volume.sum().isfinite():
@@ -105,7 +118,12 @@ def fit(prepared: Prepared, advance: Advance = lambda _: None, poses: PacketPose
         },
         quality=prepared.record.quality.updated(quality, reacquired),
         warnings=[*prepared.record.warnings, *warnings],
-        training_curves={name: [round(loss, 5) for loss in curve] for name, curve in curves.items()},
+        training_curves={name: [round(loss, 5) for loss in curve] for name, curve in tuned.curves.items()},
+        fine_tuning=FineTuning(
+            steps=tuned.steps,
+            kept_steps=tuned.kept_steps,
+            worth=None if tuned.worth is None else round(tuned.worth, 2),
+        ),
         timings=stage.timings,
     )
     procedure = _procedure(method, settings, stage.device)

@@ -60,8 +60,16 @@ def _powers(count: int, device: torch.device) -> Tensor:
     return torch.where(chance(count, 0.45, device), 2.0, uniform(count, 2, 6, device))
 
 
-def _noise(count: int, device: torch.device) -> Tensor:
-    return 0.05 * torch.rand(count, 1, 1, 1, device=device) ** 4
+def slice_noise(shape: tuple[int, ...], device: torch.device) -> Tensor:
+    """(batch, slices, h, w) of unit variance, independent between slices.
+
+    In two patches of three it is correlated in plane, as filtering and zero-filling leave it.
+    """
+    noise, filtered = torch.randn(shape, device=device), chance(shape[0], 2 / 3, device)
+    for axis in (2, 3):
+        side = (uniform(shape[0], 0, 0.8, device) * filtered).view(-1, 1, 1, 1)
+        noise = (noise + side * (noise.roll(1, axis) + noise.roll(-1, axis))) / (1 + 2 * side**2).sqrt()
+    return noise
 
 
 def _cascade_loss(cascade: Cascade, sampler: PatchSampler, count: int) -> Loss:
@@ -74,7 +82,9 @@ def _cascade_loss(cascade: Cascade, sampler: PatchSampler, count: int) -> Loss:
         widths = torch.where(chance(count, 0.15, device), log_uniform(count, 0.35, 2, device), usual)
         shift = uniform(count, -0.5, 0.5, device)
         acquisition = SliceSelection(slices, samples, k, shift, widths, _powers(count, device))
-        return cascade.loss(recontrast(patches), acquisition, _noise(count, device))
+        size = 0.05 * torch.rand(count, 1, 1, 1, device=device) ** 4
+        noise = size * slice_noise((count, slices, *patches.shape[2:]), device)
+        return cascade.loss(recontrast(patches), acquisition, noise)
 
     return loss
 
@@ -103,9 +113,7 @@ def _width_loss(reader: profile_estimator.ProfileEstimator, sampler: PatchSample
 
     def noisy_slices(acquisition: SliceSelection, patches: Tensor) -> Tensor:
         slices = acquisition(recontrast(patches))
-        white = torch.randn_like(slices)
-        smooth = nn.functional.avg_pool2d(nn.functional.pad(white, (0, 1, 0, 1), "circular"), 2, 1) * 2
-        noise = torch.where(chance(count, 0.3, device).view(-1, 1, 1, 1), smooth, white)
+        noise = slice_noise(slices.shape, device)
         return slices + 0.05 * torch.rand(count, 1, 1, 1, device=device) ** 2.5 * noise
 
     return loss

@@ -8,17 +8,20 @@ from torch import Tensor, nn
 
 from smore_bids.training.optimiser import Optimiser
 
-_REPORT_EVERY = 10
+_REPORT_EVERY, _WARM_UP = 10, 5
 
 
 class Trainer:
     """Minimises `loss`, which draws its own batch on the network's device.
 
     On CUDA the whole step, sampling included, is replayed from one captured graph, so `loss` must
-    not read a tensor's value on the host or copy one from it.
+    not read a tensor's value on the host or copy one from it. With no number of `steps`, the rate
+    stays constant after a short warm-up.
     """
 
-    def __init__(self, network: nn.Module, loss: Callable[[], Tensor], *, rate: float, steps: int) -> None:
+    def __init__(
+        self, network: nn.Module, loss: Callable[[], Tensor], *, rate: float, steps: int | None
+    ) -> None:
         self.optimiser = Optimiser(network)
         self._loss, self._rate, self._steps = loss, rate, steps
         self._replay = self._captured_step() if self.optimiser.rate.is_cuda else None
@@ -31,7 +34,7 @@ class Trainer:
 
     def run(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[int, float]]:
         """Take steps `start` to `stop`; every few of them, yield their number and their mean loss."""
-        stop = self._steps if stop is None else stop
+        stop = stop or self._steps or 0
         for first in range(start, stop, _REPORT_EVERY):
             steps = range(first, min(first + _REPORT_EVERY, stop))
             total = torch.zeros_like(self.optimiser.rate)
@@ -66,6 +69,8 @@ def _capture_stream(device: torch.device) -> torch.cuda.Stream:
     return torch.cuda.Stream(device)
 
 
-def schedule(step: int, steps: int) -> float:
+def schedule(step: int, steps: int | None) -> float:
     """Share of the full learning rate: up over the first 4% of the steps, down over the last 70%."""
+    if steps is None:
+        return min((step + 1) / _WARM_UP, 1.0)
     return min((step + 1) / (0.04 * steps), (steps - step) / (0.7 * steps), 1.0)

@@ -24,7 +24,9 @@ def folder(tmp_path):
     return tmp_path / "scans"
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(folder, tmp_path, monkeypatch):
+@pytest.mark.parametrize("pool", [10**6, 40_000], ids=["all at once", "streamed"])
+def test_an_interrupted_run_resumes_to_the_same_weights(folder, tmp_path, monkeypatch, pool):
+    monkeypatch.setattr(pretrain, "POOL_VOXELS", pool)
     whole, resumed = tmp_path / "whole.safetensors", tmp_path / "resumed.safetensors"
     assert smore("pretrain", folder, "-o", whole, *FLAGS) == 0
     write, saves = pretrain.write_bytes, []
@@ -53,6 +55,18 @@ def test_an_interrupted_run_resumes_to_the_same_weights(folder, tmp_path, monkey
     assert smore("pretrain", folder, "-o", resumed, *FLAGS) == 0
     assert len(saves) == 5 + 2 + 1
     assert resumed.read_bytes() == whole.read_bytes()
+
+
+def test_narrow_untrained_networks_are_scored_on_other_scans_and_not_shipped(folder, tmp_path, capsys):
+    command = ["pretrain", folder, "-o", tmp_path / "w.safetensors", "--networks", "cascade", "--width", "8"]
+    command += ["--steps", "1", "--batch-size", "1", "--score"]
+    assert smore(*command, folder) == 64
+    assert (
+        smore(*command, write_scan(tmp_path / "other/a_T1w.nii", head_phantom((36, 36, 36), seed=7)).parent)
+        == 0
+    )
+    assert "Keep the shipped weights: -" in capsys.readouterr().out
+    assert len(safetensors.torch.load_file(tmp_path / "w.safetensors")["saa.head.bias"]) == 8
 
 
 def test_the_file_records_its_data_and_serves_as_weights(folder, tmp_path):

@@ -4,7 +4,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from scipy import ndimage
+from scipy import ndimage, stats
 
 from smore_bids import Settings, enhance
 from smore_bids.evaluation.cases import Case, in_voxel_units
@@ -106,3 +106,14 @@ def test_a_real_brain_scores_as_published_and_stripes_cost_little():
 def test_dropped_slices_of_an_acquired_scan_are_predicted_well():
     scan = nib.load(SHARED / "acquired/sub-04/anat/sub-04_T1w.nii.gz").slicer[104:152]
     assert enhance(scan, UNTUNED).provenance["Quality"]["DroppedSliceGain"] > 2
+
+
+@needs_shared
+def test_the_uncertainty_map_ranks_the_true_error_better_than_the_gradient_and_has_its_size():
+    case = Case.of(in_voxel_units(nib.load(SHARED / "benchmark/clinical_T2w.nii.gz"), crop=64), k=3)
+    result = enhance(case.simulation.scan, replace(UNTUNED, save_uncertainty=True))
+    volume = voxels(result.image)
+    error, guess = np.abs(volume - case.truth)[case.mask], voxels(result.uncertainty)[case.mask]
+    gradient = ndimage.gaussian_gradient_magnitude(volume, 0.7)[case.mask]
+    assert stats.spearmanr(guess, error)[0] > stats.spearmanr(gradient, error)[0] + 0.03
+    assert guess.mean() == pytest.approx(error.mean(), rel=0.3)

@@ -44,10 +44,10 @@ class CapturableTrainer(Trainer):
 def test_a_fine_tuning_step_needs_nothing_from_the_host(options, profile, monkeypatch):
     monkeypatch.setattr(stacks, "Trainer", CapturableTrainer)
     method = build_method(Settings(steps=1, batch_size=2, patch_size=8, **options), torch.device("cpu"))
-    curves = method.fine_tune(
+    tuning = method.fine_tune(
         stacks.Stack(torch.rand(6, 12, 12), SliceSelection.of(profile, k=2, slices=6)), print
     )
-    assert all(0 < curve[0] < 10 for curve in curves.values())
+    assert all(0 < curve[0] < 10 for curve in tuning.curves.values())
 
 
 def test_a_guides_training_step_needs_nothing_from_the_host(monkeypatch):

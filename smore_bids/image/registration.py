@@ -30,7 +30,7 @@ def rigid_motion(pair: Pair, seed: int) -> np.ndarray:
     """The 4x4 map from a world point of the fixed volume to the same anatomy in the moving one.
 
     The search starts from the headers. If the objects' centres lie far apart it also starts from where
-    they coincide, and the better result wins. ANTs works in units of its own voxels, so neither the size
+    they coincide, and the best result wins. ANTs works in units of its own voxels, so neither the size
     of the animal nor a sheared header matters to it.
     """
     size = float(pair[0][1].spacing[0])
@@ -40,7 +40,7 @@ def rigid_motion(pair: Pair, seed: int) -> np.ndarray:
     shifts = [np.zeros(3)]
     if np.linalg.norm(centres[1] - centres[0]) > 4 * size:
         shifts.append(centres[1] - centres[0])
-    found = [_search(pair, size, centres[0], shift, seed) for shift in shifts]
+    found = [*(_search(pair, size, centres[0], shift, seed) for shift in shifts), np.eye(4)]
     return max(found, key=lambda motion: _information(pair, motion))
 
 

@@ -11,8 +11,8 @@ from smore_bids.physics.operator import Difference, Identity, Operator
 from smore_bids.physics.solver import Term, least_squares
 
 PRIOR, SMOOTHNESS, EDGE = 0.04, 5e-5, 0.03
-MODEL_ERROR, DISCORD = 0.004, 4.0
-"""How closely the acquisition model holds at best, and the full variance for each unit of blurred discord."""
+MODEL_ERROR = 0.004
+"""How closely the acquisition model holds at best, as a share of the brightest tissue."""
 
 _ITERATIONS = 8
 
@@ -25,7 +25,7 @@ def misfit(
     The weight is the inverse of their variance: the stack's noise, and the local `discord` between the
     stacks, which chemical shift, flow and distortion cause. `trust` is given for each pixel.
     """
-    variance = noise_variance(stack.slices) + DISCORD * operator(discord[None]).clamp_(min=0)
+    variance = noise_variance(stack.slices) + operator(discord[None]).clamp_(min=0)
     weight = stack.acquisition.k * trust / (1 + variance / MODEL_ERROR**2)
     return Term(operator, weight, residual)
 

@@ -20,12 +20,13 @@ from smore_bids.methods.fine_registration import rigid_matrix
 from smore_bids.methods.stack import Stack
 from smore_bids.physics.filters import gaussian
 
-MIN_SLICES = 8
+MIN_SLICES = 10
 
 _LEVELS = ((36, 8), (110, 6))
 """For each level of the search, about how many pixels lie across the object, and the most steps."""
 
-_LEAST_GAIN, _LEAST_CONSISTENCY = 0.05, 0.6
+_LEAST_GAIN, _LEAST_CONSISTENCY, _LEAST_SIGNIFICANCE = 0.05, 0.6, 3
+_MOST_TILT = np.radians(9)
 _BLOCK, _LEAST_MISFIT = 3, 0.01
 _STRIDE = 0.85  # the smoothed gradients make each step too long
 
@@ -92,7 +93,7 @@ def find_packet_poses(stack: Stack, usable: Tensor, counts: Sequence[int]) -> Pa
     `usable` is 1 for the pixels that were measured. A motion counts only if it makes the slices agree
     better, and if what some slices say of it holds for the others too.
     """
-    counts = [count for count in counts if len(stack.slices) >= max(MIN_SLICES, 3 * count)]
+    counts = [count for count in counts if len(stack.slices) >= max(MIN_SLICES, 4 * count)]
     levels = [_Level.of(stack, usable, across) for across, _ in _LEVELS] if counts else []
     rough = [_rough_poses(levels[0], count) for count in counts]
     gains, best = [levels[0].gain(poses) for poses, _ in rough], None
@@ -101,7 +102,11 @@ def find_packet_poses(stack: Stack, usable: Tensor, counts: Sequence[int]) -> Pa
             continue
         poses, equations = levels[1].improved(start, _LEVELS[1][1], free)
         gain, least = levels[1].gain(poses), 1.15 * best.gain if best else _LEAST_GAIN
-        if gain > least and equations.consistency(poses) > _LEAST_CONSISTENCY:
+        proven = (
+            equations.consistency(poses) > _LEAST_CONSISTENCY
+            and levels[1].significance(poses) > _LEAST_SIGNIFICANCE
+        )
+        if gain > least and proven:
             best = PacketPoses(poses.matrices, gain)
     return best
 
@@ -119,7 +124,10 @@ def _rough_poses(level: "_Level", count: int) -> tuple[PacketPoses, np.ndarray]:
             level.gain(PacketPoses.of_vectors(poses.vectors * np.where(fewer, 1, sign)))
             for sign in (1, 0, -1)
         )
-        if without - opposite > 0.5 * (found - without):
+        if (
+            without - opposite > 0.5 * (found - without)
+            and np.ptp(poses.vectors[:, 4:], axis=0).max() < _MOST_TILT
+        ):
             return poses, free
     return level.improved(still, _LEVELS[0][1], _FREEDOMS[-1])[0], _FREEDOMS[-1]
 
@@ -219,11 +227,20 @@ class _Level:
     def _as_acquired(self) -> _Fit:
         return self._fit(PacketPoses(np.eye(4)[None]))
 
-    def gain(self, poses: PacketPoses) -> float:
+    def _costs(self, poses: PacketPoses) -> np.ndarray:
+        """(2, slices): each slice's weighted misfit, as acquired and with the poses."""
         fits = self._as_acquired, self._fit(poses)
         weight = (fits[0].weight * fits[1].weight).sqrt()
-        before, after = ((fit.misfit.square() * weight).sum() + 1e-6 for fit in fits)
-        return 10 * (before / after).log10().item()
+        return np.array([(fit.misfit.square() * weight).sum((1, 2)).tolist() for fit in fits])
+
+    def gain(self, poses: PacketPoses) -> float:
+        before, after = self._costs(poses).sum(1) + 1e-6
+        return float(10 * np.log10(before / after))
+
+    def significance(self, poses: PacketPoses) -> float:
+        """Student's t of the slices' benefits. Motion helps them all, and a quirk of anatomy a few."""
+        benefits = np.subtract(*self._costs(poses))
+        return float(benefits.mean() / (benefits.std(ddof=1) + 1e-12) * len(benefits) ** 0.5)
 
     def improved(self, poses: PacketPoses, steps: int, free: np.ndarray) -> tuple[PacketPoses, _Equations]:
         """Gauss-Newton steps, weighted towards the places where neighbours predict each other well."""

@@ -88,7 +88,7 @@ def register(
     tissue = torch.from_numpy(
         ndimage.binary_dilation(foreground(slices).cpu().numpy(), np.ones((1, 3, 3)))
     ).to(slices)
-    if (covered * tissue).sum() < max(0.03 * tissue.sum().item(), 500):
+    if (covered * tissue).sum() < max(0.03 * tissue.sum().item(), 100):
         raise RegistrationError("the two hardly overlap")
     sampler = _oversampled(moving, grid.spacing.min(), slices.device)
     matrix = np.linalg.solve(moving.grid.affine, motion @ grid.affine)

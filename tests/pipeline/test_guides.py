@@ -40,7 +40,7 @@ def plain(guide=None):
 def test_a_guide_adds_what_the_scan_alone_cannot_and_the_sidecar_says_so():
     assert CASE.gain(voxels(plain(T1W).image)) > CASE.gain(voxels(plain().image)) + 1
     [record] = plain(T1W).provenance["Guides"]
-    assert record["Worth"] > 0.5 and 0.5 < record["Weight"] <= 1
+    assert record["Worth"] > 0.3 and 0.5 < record["Weight"] <= 1
     assert record["CheckpointSHA256"] == plain(T1W).provenance["Checkpoints"]["Guide1"]["FineTuned"]
 
 

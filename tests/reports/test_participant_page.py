@@ -77,7 +77,13 @@ def test_a_redraw_shows_the_saved_bias_field(study):
 def test_curves_figures_and_warnings_are_the_sidecars(study):
     root, output = study
     curves, quality = {"SAA": [0.4, 0.3, 0.2], "SSR": [0.6, 0.5, 0.4]}, {"DroppedSliceGain": -1.5}
-    change_sidecar(output, TrainingCurves=curves, Quality=quality, Warnings=[MARKUP], Settings={"steps": 30})
+    change_sidecar(
+        output,
+        TrainingCurves=curves,
+        Quality=quality,
+        Warnings=[MARKUP],
+        FineTuning={"Steps": 30, "KeptSteps": 30},
+    )
     assert rebuild(root, output) == 0
     text = text_of(output / "sub-01.html", "sub-01_ses-a_T2w.nii.gz")
     assert "SAA SSR 0.6 0 10 step 30" in text
@@ -91,7 +97,12 @@ def test_what_is_not_known_or_did_not_run_is_said_so(study):
     profile = json.loads((output / SIDECAR).read_text())["SliceProfile"] | {
         "EstimateNote": "It was too wide."
     }
-    change_sidecar(output, SliceProfile=profile, TrainingCurves={"Cascade": [0.1]}, Settings={"steps": 4})
+    change_sidecar(
+        output,
+        SliceProfile=profile,
+        TrainingCurves={"Cascade": [0.1]},
+        FineTuning={"Steps": 4, "KeptSteps": 4},
+    )
     assert rebuild(root, output) == 0
     text = text_of(output / "sub-01.html", "sub-01_ses-a_T2w.nii.gz")
     for words in (

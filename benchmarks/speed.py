@@ -46,6 +46,10 @@ def write_inputs(folder: Path, head: np.ndarray, shape: tuple[int, int, int], co
     write_image(truth, folder / "truth.nii.gz")
     for name, axis in [("axial", 2), ("coronal", 1)]:
         write_image(simulate(truth, k=K, axis=axis, profile="bloch").scan, folder / f"{name}.nii.gz")
+    thick = nib.load(folder / "axial.nii.gz")
+    write_image(
+        nib.Nifti1Image(np.uint8(thick.get_fdata() > 0.5 * head.max()), thick.affine), folder / "mask.nii.gz"
+    )
     for name, count in zip(DATASETS, (1, 4, cohort), strict=True):
         root = folder / name
         write_json(root / "dataset_description.json", {"Name": "speed", "BIDSVersion": "1.10.1"})
@@ -73,6 +77,19 @@ def commands(folder: Path, out: Path, smore: Path, tiny: bool = False) -> dict[s
         "standard": [smore, "enhance", axial, "-o", out / "standard.nii.gz", *short],
         "api": [*python, "-c", API, axial],
         "combine": [smore, "combine", axial, coronal, "-o", out / "both.nii.gz", "--preset", "bspline"],
+        "guided": [
+            smore,
+            "enhance",
+            axial,
+            "--guide",
+            truth,
+            "-o",
+            out / "guided.nii.gz",
+            "--preset",
+            "fast",
+            *short,
+        ],
+        "mask": [smore, "mask", folder / "mask.nii.gz", "--like", truth, "-o", out / "mask.nii.gz"],
         "simulate": [smore, "simulate", truth, "-o", out / "thick.nii.gz"],
         "evaluate": [smore, "evaluate", out / "scipy.nii.gz", "--reference", truth],
     }

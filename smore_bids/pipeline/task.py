@@ -300,7 +300,7 @@ class MoveMask(Copy):
 
     @property
     def other_inputs(self) -> tuple[Source, ...]:
-        return (*self.like.inputs, *(self.like.members if isinstance(self.like, Align) else ()))
+        return self.like.members if isinstance(self.like, Align) else self.like.inputs
 
     @property
     def needs(self) -> tuple[Task, ...]:

@@ -86,6 +86,7 @@ def test_a_second_run_keeps_everything_and_the_group_level_reads_it(folders, cap
     assert main(folders[1]) == 0
     assert "7 up to date" in capsys.readouterr().err
     assert main([*folders[1][:2], "group"]) == 0
+    assert "7 done, 0 failed" in capsys.readouterr().err
 
 
 def test_a_failed_registration_fails_that_scan_alone(tmp_path, capsys):

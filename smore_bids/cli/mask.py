@@ -20,7 +20,8 @@ def add_arguments(parser: Parser) -> None:
 
 
 def command(arguments: argparse.Namespace) -> int:
-    from smore_bids.pipeline.task import Load, MoveMask
+    from smore_bids.pipeline.copy_tasks import MoveMask
+    from smore_bids.pipeline.task import Load
     from smore_bids.scan.source import Source
 
     settings = Settings(preset="bspline", device="cpu")

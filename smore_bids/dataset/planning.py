@@ -14,7 +14,8 @@ from smore_bids.dataset.alignment import choose_reference, owner_of
 from smore_bids.dataset.guides import choose_guides
 from smore_bids.dataset.query import Selection, find_sources, images_in, images_of, source_in
 from smore_bids.errors import SmoreError, UsageError
-from smore_bids.pipeline.task import Align, Combine, Enhance, Guided, MoveMask, ScanTask, Task, volume_task
+from smore_bids.pipeline.copy_tasks import Align, MoveMask
+from smore_bids.pipeline.task import Combine, Enhance, Guided, ScanTask, Task, volume_task
 from smore_bids.scan.contrast import contrast_difference
 from smore_bids.scan.names import Name
 from smore_bids.scan.source import Source

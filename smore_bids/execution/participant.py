@@ -13,9 +13,10 @@ from smore_bids.dataset.planning import Request, feasible, guided_tasks, plan_ta
 from smore_bids.dataset.query import find_sources
 from smore_bids.errors import SmoreError
 from smore_bids.execution.runner import exit_status, run_tasks
+from smore_bids.pipeline.copy_tasks import Copy
 from smore_bids.pipeline.origin import file_hashes
 from smore_bids.pipeline.result import Result
-from smore_bids.pipeline.task import Combine, Copy, Enhance, Guided, Task
+from smore_bids.pipeline.task import Combine, Enhance, Guided, Task
 from smore_bids.reports.figures import save_pictures
 from smore_bids.reports.participant_page import write_page
 

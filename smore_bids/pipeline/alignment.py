@@ -12,13 +12,14 @@ from smore_bids.image.geometry import Grid
 from smore_bids.image.intensity import fill_missing, foreground
 from smore_bids.image.resampling import resample, resample_nearest
 from smore_bids.image.space import Space
+from smore_bids.pipeline.copy_tasks import Align
 from smore_bids.pipeline.estimate import Estimate
 from smore_bids.pipeline.fit import Stages
 from smore_bids.pipeline.preparer import Preparer
 from smore_bids.pipeline.provenance import AlignmentRecord, Provenance
 from smore_bids.pipeline.registration import RegistrationError, Target, degrees_and_distance, register
 from smore_bids.pipeline.result import Result, describe_copy, enhanced_result, output_image
-from smore_bids.pipeline.task import TRANSFORM, Align
+from smore_bids.pipeline.task import TRANSFORM
 from smore_bids.pipeline.volume import Volume, read_volume
 from smore_bids.pipeline.working_scan import WorkingScan
 from smore_bids.scan.source import Source

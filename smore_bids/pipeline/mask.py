@@ -5,9 +5,9 @@ import numpy as np
 from smore_bids.errors import BadDataError, about
 from smore_bids.image.geometry import Grid
 from smore_bids.image.labels import read_labels, resample_labels
+from smore_bids.pipeline.copy_tasks import MoveMask
 from smore_bids.pipeline.provenance import AlignmentRecord, Provenance
 from smore_bids.pipeline.result import Result, describe_copy
-from smore_bids.pipeline.task import MoveMask
 
 
 def moved_mask(task: MoveMask, grid: Grid, alignment: AlignmentRecord | None = None) -> Result:

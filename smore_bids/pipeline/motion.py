@@ -10,7 +10,8 @@ from scipy.spatial.transform import Rotation
 
 from smore_bids.image.intensity import foreground
 from smore_bids.methods.packet_motion import MovedStack, Predict, refill
-from smore_bids.methods.packet_poses import MIN_SLICES, PacketPoses, find_packet_poses, positions
+from smore_bids.methods.packet_poses import PacketPoses, positions
+from smore_bids.methods.packet_search import MIN_SLICES, find_packet_poses
 from smore_bids.methods.stack import Stack
 from smore_bids.pipeline.prepare import Prepared
 from smore_bids.pipeline.provenance import PacketRecord, Quality, ScanRecord

@@ -8,6 +8,7 @@ from smore_bids.image.geometry import Grid
 from smore_bids.methods.stack import Advance
 from smore_bids.pipeline.alignment import aligned, common_grid, find_alignment
 from smore_bids.pipeline.combine import combine
+from smore_bids.pipeline.copy_tasks import Align, MoveMask
 from smore_bids.pipeline.estimate import Estimate
 from smore_bids.pipeline.fit import fit
 from smore_bids.pipeline.guide import guided
@@ -15,7 +16,7 @@ from smore_bids.pipeline.mask import moved_mask
 from smore_bids.pipeline.preparer import Preparer
 from smore_bids.pipeline.provenance import AlignmentRecord
 from smore_bids.pipeline.result import Result, enhanced_result
-from smore_bids.pipeline.task import Align, Combine, Enhance, Guided, MoveMask, ScanTask, Task
+from smore_bids.pipeline.task import Combine, Enhance, Guided, ScanTask, Task
 from smore_bids.pipeline.volume import Volume, read_volume
 
 Progress = Callable[[str], AbstractContextManager[Advance]]

@@ -1,5 +1,6 @@
 """A `--bids-filter-file`: one query of pybids entities, or named queries as fMRIPrep has them."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from smore_bids._support.files import read_json
 from smore_bids.errors import UsageError
 
 _NAMED_QUERIES = {"t1w", "t2w", "flair", "pdw", "t2starw", "pdt2", "bold", "roi"}
+_LABEL = re.compile(r"\s*(\*|\.?[A-Za-z0-9]+([-+.][A-Za-z0-9]+)*)\s*")  # with its prefix, or an extension
 _PREFIXES = {"subject": "sub-", "session": "ses-", "extension": "."}
 
 Query = dict[str, list[str | None]]
@@ -48,7 +50,9 @@ def _queries(path: Path, entities: set[str]) -> list[Query]:
 
 def _values(path: Path, key: str, value: object) -> list[str | None]:
     items = value if isinstance(value, list) else [value]
-    if not items or not all(item is None or isinstance(item, str | int) for item in items):
+    if not items or not all(
+        item is None or (isinstance(item, str | int) and _LABEL.fullmatch(str(item))) for item in items
+    ):
         raise UsageError(f'{path}: {key} must be a label, a list of labels, null or "*", not {value!r}')
     return [None if item is None else _plain(key, str(item)) for item in items]
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from smore_bids._support.files import json_bytes
 from smore_bids._support.own_files import OwnFiles
-from smore_bids._support.tables import tsv
+from smore_bids._support.tables import grouped, tsv
 from smore_bids.dataset.description import describe_dataset
 from smore_bids.dataset.entries import Entry, count_states, read_entries
 from smore_bids.dataset.naming import page_name, participant_of
@@ -33,7 +33,7 @@ _SIGNATURE = rb'Report by smore-bids|\Aparticipant_id\tsession_id\tsource\t.*\to
 def _entries(request: Request) -> list[Entry]:
     """Those of the selected images, and all whose source is gone."""
     root, output, chosen = request.root, request.output, request.selection
-    sources = protocols.grouped(find_sources(root, chosen), lambda source: participant_of(root, source.path))
+    sources = grouped(find_sources(root, chosen), lambda source: participant_of(root, source.path))
     gone = [] if chosen.participants else [path.name for path in output.glob("sub-*/")]
     # Settings that were not given say nothing of how the results should have been made.
     given = replace(request.settings, device="auto", threads=None) != Settings()
@@ -57,7 +57,7 @@ def write_group(request: Request, *, overwrite: bool = False) -> None:
     results = [scan for scan in scans if scan.finished]
     done, ratings = [scan for scan in results if not scan.is_copy], read_ratings(output, results)
     # A preset moves the figures as much as a protocol does, so presets are not pooled.
-    alike = protocols.grouped(
+    alike = grouped(
         done, lambda scan: (protocols.protocol(scan), f"{scan.record.settings.get('preset')}, {scan.variant}")
     )
     cohorts = [
@@ -67,7 +67,7 @@ def write_group(request: Request, *, overwrite: bool = False) -> None:
     distributions = [distribution for *_, found in cohorts for distribution in found]
     doubts = _doubts(results, distributions)
     changes, counts = protocols.changes(done), count_states(scans)
-    participants = protocols.grouped(scans, lambda scan: scan.participant)
+    participants = grouped(scans, lambda scan: scan.participant)
     rerun = dict.fromkeys(scan.participant for scan in scans if scan.state in ("failed", "never ran"))
     table = group_table.columns(output, doubts, changes, ratings)
     rows = [{column.name: column.read(scan) for column in table} for scan in scans]

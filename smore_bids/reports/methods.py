@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from smore_bids._support.tables import grouped
 from smore_bids.dataset.entries import Entry
 from smore_bids.presets import METHODS
-from smore_bids.reports.protocols import grouped, voxel_size
+from smore_bids.reports.protocols import voxel_size
 from smore_bids.weights import TRAINED_ON
 
 _REFERENCES = {

@@ -2,19 +2,15 @@
 
 import math
 import statistics
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeVar
 
+from smore_bids._support.tables import grouped
 from smore_bids.dataset.entries import Entry
 from smore_bids.pipeline.origin import NO_EFFECT_ON_IMAGE
 from smore_bids.reports.metrics import METRICS, Metric
 from smore_bids.scan.names import Name
-
-T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
 
 MIN_SCANS, OUTLIER_SCORE = 5, 3.5
 _MAD_TO_SIGMA = 1.4826
@@ -28,13 +24,6 @@ class Distribution:
     values: dict[Entry, float]
     median: float
     outliers: list[Entry]
-
-
-def grouped(scans: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups = defaultdict(list)
-    for scan in scans:
-        groups[key(scan)].append(scan)
-    return dict(groups)
 
 
 def series(scan: Entry) -> str:

@@ -5,6 +5,7 @@ import io
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from smore_bids._support.files import read_text
@@ -18,7 +19,7 @@ DECISIONS = ("accept", "reject")
 
 @dataclass(frozen=True)
 class Rating:
-    """`rated_at` is an ISO time, which decides between two files."""
+    """`rated_at` is an ISO time in UTC, which decides between two files."""
 
     decision: str
     note: str
@@ -44,7 +45,7 @@ def read_ratings(folder: Path, results: Sequence[Entry]) -> dict[Entry, Rating]:
 def _rows(path: Path) -> Iterator[tuple[str, str, Rating]]:
     reader = csv.reader(io.StringIO(read_text(path).strip(), newline=""), delimiter="\t", strict=True)
     try:
-        columns = [name.strip().lower() for name in next(reader, [])]
+        columns = ["_".join(name.lower().split()) for name in next(reader, [])]
         if not {"output", "rating"} <= set(columns):
             raise BadDataError(f"{path}: needs the columns output and rating, separated by tabs")
         for cells in reader:
@@ -59,7 +60,12 @@ def _rows(path: Path) -> Iterator[tuple[str, str, Rating]]:
                 )
             note = row.get("note", "")
             note = note[1:] if note[:2] in ("'=", "'+", "'-", "'@") else note  # the guard against formulas
-            rating = Rating(decision, note, row.get("rated_at", ""))
+            rating = Rating(decision, note, _in_utc(row.get("rated_at", "")))
             yield Path(row.get("output", "")).name, row.get("output_sha256", ""), rating
-    except csv.Error as error:
+    except (csv.Error, ValueError) as error:
         raise BadDataError(f"{path}: line {reader.line_num}: {error}") from None
+
+
+def _in_utc(time: str) -> str:
+    """As a browser writes it, so that two can be compared as text."""
+    return time and datetime.fromisoformat(time).astimezone(UTC).isoformat(timespec="milliseconds")[:-6] + "Z"

@@ -24,11 +24,11 @@ def test_a_file_as_a_spreadsheet_saves_it_is_read(rated):
 
 def test_the_later_of_two_ratings_wins_and_one_of_a_replaced_image_does_not_count(rated):
     header = "output\trating\trated_at\toutput_sha256\n"
-    assert rated(ratings_c=f"{header}{NAME}\taccept\t2026-03\told\n") == "n/a"
+    assert rated(ratings_c=f"{header}{NAME}\taccept\t2026-03-01\told\n") == "n/a"
     assert (
         rated(
-            ratings_a=f"{header}{NAME}\treject\t2026-02\tabc\n",
-            ratings_b=f"{header}{NAME}\taccept\t2026-01\tabc\n",
+            ratings_a=f"{header}{NAME}\treject\t2026-02-01 09:00Z\tabc\n",
+            ratings_b=f"{header}{NAME}\taccept\t2026-02-01T10:00+05:30\tabc\n",
         )
         == "reject"
     )

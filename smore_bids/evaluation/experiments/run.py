@@ -12,7 +12,7 @@ import numpy as np
 
 from smore_bids._support.files import require_writable, write_bytes, write_json
 from smore_bids.errors import BadDataError, OutputError, UsageError, about
-from smore_bids.evaluation.experiments.summary import write_summary
+from smore_bids.evaluation.experiments.summary import Scored, write_summary
 from smore_bids.evaluation.experiments.trials import ANIMAL, SLICES, SYSTEMS, THREE_VIEWS, TRUTH, Trial
 from smore_bids.pipeline.origin import origin_of
 from smore_bids.scan.collection import isotropic_scans
@@ -62,12 +62,7 @@ def run_experiments(
         raise OutputError(
             f"{output}: holds {foreign[0].name}, which is not from these experiments; use a new folder"
         )
-    trials, sources, rows, planes = (
-        list_trials(scans, animals, ks),
-        {scan: Source(scan) for scan in scans},
-        [],
-        [],
-    )
+    trials, sources, scored = list_trials(scans, animals, ks), {scan: Source(scan) for scan in scans}, []
     for number, trial in enumerate(trials, 1):
         system = replace(settings, preset=SYSTEMS.get(trial.system, "bspline"))
         key = [
@@ -78,21 +73,15 @@ def run_experiments(
             crop,
         ]
         saved = output / "trials" / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:20]}.npz"
-        row = {
-            "experiment": trial.experiment,
-            "scan": trial.scan.relative_to(folder).as_posix(),
-            "k": trial.k,
-            "system": trial.system,
-        }
+        row = trial.experiment, trial.scan.relative_to(folder).as_posix(), trial.k, trial.system
         if not saved.exists():
-            logger.info("Trial %d of %d: %s, %s, k = %g, %s", number, len(trials), *row.values())
+            logger.info("Trial %d of %d: %s, %s, k = %g, %s", number, len(trials), *row)
             with about(trial.scan):
                 scores, plane = trial.run(settings, crop)
             write_bytes(saved, partial(np.savez, plane=plane, scores=json.dumps(scores)))
         with np.load(saved) as stored:
-            rows.append(row | json.loads(stored["scores"].item()))
-            planes.append(stored["plane"])
-    write_summary(rows, planes, output)
+            scored.append(Scored(*row, json.loads(stored["scores"].item()), stored["plane"]))
+    write_summary(scored, output)
     used = {
         system: replace(settings, preset=preset, n4=False).as_json() for system, preset in SYSTEMS.items()
     }

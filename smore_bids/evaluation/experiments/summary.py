@@ -3,19 +3,19 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from smore_bids._support.files import write_bytes
-from smore_bids._support.tables import tsv
+from smore_bids._support.tables import Cell, grouped, tsv
 from smore_bids.evaluation.experiments.trials import SYSTEMS, TRUTH
 from smore_bids.evaluation.figures import box_plots, picture_grid, save_figure
 from smore_bids.image.intensity import IntensityScale
 
-Row = dict[str, Any]
+Row = dict[str, Cell]
 SCORES = {
     "psnr": "PSNR (dB)",
     "ssim": "SSIM",
@@ -28,65 +28,77 @@ _COLOURS = dict(
 )
 
 
-def _grouped(rows: Sequence[Row], *keys: str) -> dict[tuple[Any, ...], list[Row]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[tuple(row[key] for key in keys)].append(row)
-    return groups
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """A finished trial. `scan` is its name within the folder, and `plane` its picture."""
+
+    experiment: str
+    scan: str
+    k: float
+    system: str
+    scores: dict[str, float]
+    plane: np.ndarray
 
 
-def means(rows: Sequence[Row]) -> list[Row]:
+def means(trials: Sequence[Scored]) -> list[Row]:
     return [
-        {"experiment": experiment, "k": k, "system": system, "scans": len(group)}
-        | {score: float(np.mean([row[score] for row in group])) for score in SCORES if score in group[0]}
-        for (experiment, k, system), group in _grouped(rows, "experiment", "k", "system").items()
+        {
+            "experiment": experiment,
+            "k": k,
+            "system": system,
+            "scans": len(group),
+            **{score: float(np.mean([each.scores[score] for each in group])) for score in group[0].scores},
+        }
+        for (experiment, k, system), group in grouped(trials, lambda t: (t.experiment, t.k, t.system)).items()
     ]
 
 
-def wilcoxon_tests(rows: Sequence[Row]) -> list[Row]:
+def wilcoxon_tests(trials: Sequence[Scored]) -> list[Row]:
     """Two-sided signed-rank tests, paired by scan, for each pair of systems. The p values are uncorrected."""
-    tests = []
-    for (experiment, k), group in _grouped(rows, "experiment", "k").items():
-        by_system = {
-            system: trials for (system,), trials in _grouped(group, "system").items() if system != TRUTH
-        }
+    tests: list[Row] = []
+    for (experiment, k), group in grouped(trials, lambda t: (t.experiment, t.k)).items():
+        by_system = grouped((each for each in group if each.system != TRUTH), lambda t: t.system)
         for (before, after), score in itertools.product(itertools.combinations(by_system, 2), SCORES):
-            differences = np.array(
-                [b[score] - a[score] for a, b in zip(by_system[before], by_system[after], strict=True)]
-            )
+            pairs = zip(by_system[before], by_system[after], strict=True)
+            differences = np.array([b.scores[score] - a.scores[score] for a, b in pairs])
             tests.append(
-                {"experiment": experiment, "k": k, "score": score, "system": after, "against": before}
-                | {"scans": len(differences), "mean_difference": float(differences.mean())}
-                | {
+                {
+                    "experiment": experiment,
+                    "k": k,
+                    "score": score,
+                    "system": after,
+                    "against": before,
+                    "scans": len(differences),
+                    "mean_difference": float(differences.mean()),
                     "p": float(stats.wilcoxon(differences).pvalue)
                     if np.count_nonzero(differences) > 1
-                    else None
+                    else None,
                 }
             )
     return tests
 
 
-def write_summary(rows: Sequence[Row], planes: Sequence[np.ndarray], folder: Path) -> None:
-    """`planes` has a picture for each row. An experiment's figure shows its first scan."""
-    for name, table in {"scores": rows, "means": means(rows), "wilcoxon": wilcoxon_tests(rows)}.items():
+def write_summary(trials: Sequence[Scored], folder: Path) -> None:
+    """An experiment's picture shows its first scan."""
+    rows: list[Row] = [
+        {"experiment": t.experiment, "scan": t.scan, "k": t.k, "system": t.system, **t.scores} for t in trials
+    ]
+    for name, table in {"scores": rows, "means": means(trials), "wilcoxon": wilcoxon_tests(trials)}.items():
         write_bytes(folder / f"{name}.tsv", tsv(table).encode())
-    pictured = [row | {"plane": plane} for row, plane in zip(rows, planes, strict=True)]
-    for (experiment,), group in _grouped(pictured, "experiment").items():
+    for experiment, group in grouped(trials, lambda t: t.experiment).items():
         panels: dict[str, dict[str, dict[float, list[float]]]] = {
             title: defaultdict(dict) for title in SCORES.values()
         }
-        for ((system, k), trials), (score, title) in itertools.product(
-            _grouped(group, "system", "k").items(), SCORES.items()
-        ):
-            if score in trials[0]:
-                panels[title][system][k] = [trial[score] for trial in trials]
+        for (system, k), alike in grouped(group, lambda t: (t.system, t.k)).items():
+            for score in SCORES.keys() & alike[0].scores.keys():
+                panels[SCORES[score]][system][k] = [each.scores[score] for each in alike]
         save_figure(box_plots(panels, _COLOURS), folder / f"{experiment}_scores.png")
-        first = [row for row in group if row["scan"] == group[0]["scan"]]
+        first = [each for each in group if each.scan == group[0].scan]
         grid = [
-            [(f"{row['system']}, k = {k:g}", row["plane"]) for row in line]
-            for (k,), line in _grouped(first, "k").items()
+            [(f"{each.system}, k = {k:g}", each.plane) for each in line]
+            for k, line in grouped(first, lambda t: t.k).items()
         ]
         save_figure(
-            picture_grid(grid, IntensityScale.of(first[-1]["plane"][None])),
+            picture_grid(grid, IntensityScale.of(first[-1].plane[None])),
             folder / f"{experiment}_pictures.png",
         )

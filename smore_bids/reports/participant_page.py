@@ -37,7 +37,10 @@ def write_page(
                 root, output, participant, [source_in(root, image) for image in images_of(root / participant)]
             )
             done = [scan for scan in scans if scan.finished]
-            details = {scan: _details(root, output, scan, redraw) for scan in done}
+            details = {
+                scan: _details(root, output, scan, redraw)
+                for scan in sorted(done, key=lambda scan: scan.is_copy)
+            }
             page = render(
                 "participant.html",
                 title=participant,

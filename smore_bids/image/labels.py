@@ -8,7 +8,7 @@ import numpy as np
 from nibabel.spatialimages import SpatialImage
 from scipy import ndimage
 
-from smore_bids.errors import BadDataError
+from smore_bids.errors import UnsuitableScanError
 from smore_bids.image import nifti
 from smore_bids.image.geometry import Grid
 from smore_bids.image.resampling import resample, resample_nearest
@@ -26,9 +26,11 @@ def read_labels(image: SpatialImage) -> np.ndarray:
     voxels = np.nan_to_num(nifti.read_voxels(image), posinf=0, neginf=0)
     values = np.unique(voxels)
     if np.abs(values - np.rint(values)).max() > 0.01 or np.abs(values).max() > 2**24:
-        raise BadDataError("is no mask or label map: its values are not all whole numbers up to 16,777,216")
+        raise UnsuitableScanError(
+            "is no mask or label map: its values are not all whole numbers up to 16,777,216"
+        )
     if len(values) > MAX_LABELS:
-        raise BadDataError(f"has {len(values):,} values; a label map may have {MAX_LABELS:,}")
+        raise UnsuitableScanError(f"has {len(values):,} values; a label map may have {MAX_LABELS:,}")
     labels = np.rint(voxels)
     return labels.astype(np.uint8 if 0 <= values[0] <= values[-1] < 255.5 else np.int32)
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -87,6 +88,10 @@ class MoveMask(Copy):
     @property
     def inputs(self) -> tuple[Source, ...]:
         return (self.source,)
+
+    @property
+    def subject(self) -> Path:
+        return self.source.path
 
     @property
     def other_inputs(self) -> tuple[Source, ...]:

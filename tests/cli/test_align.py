@@ -89,6 +89,12 @@ def test_a_second_run_keeps_everything_and_the_group_level_reads_it(folders, cap
     assert "7 done, 0 failed" in capsys.readouterr().err
 
 
+def test_a_mask_with_fractions_is_skipped_with_the_cause(tmp_path, capsys):
+    root = write_dataset(tmp_path / "bids", "sub-1_T2w.nii.gz", "sub-1_label-L_mask.nii.gz")
+    assert main([str(root), str(tmp_path / "out"), "participant", *NO_NETWORKS]) == 0
+    assert "skipped: is no mask or label map" in capsys.readouterr().err
+
+
 def test_a_failed_registration_fails_that_scan_alone(tmp_path, capsys):
     root, output = write_dataset(tmp_path / "bids"), tmp_path / "out"
     write_scan(anat_path(root, "sub-1_T1w.nii.gz"), T1W)

@@ -56,4 +56,4 @@ def test_the_command_writes_labels_on_the_grid_and_refuses_a_grey_image(tmp_path
     assert (
         smore("mask", write_scan(tmp_path / "grey.nii.gz"), "--like", like, "-o", tmp_path / "no.nii") == 65
     )
-    assert "grey.nii.gz: is no mask" in capsys.readouterr().err
+    assert "grey.nii.gz: failed: is no mask" in capsys.readouterr().err

@@ -41,7 +41,7 @@ def varied(case: Case, settings: Settings, **variation: Any) -> np.ndarray:
         if settings.recipe.steps:
             method.fine_tune(stack, lambda _: None)
         volume = method.predict(stack, lambda _: None).cpu().numpy()
-    estimate = Estimate(prepared, volume, choice.profile, prepared.record, Provenance(), {})
+    estimate = Estimate(prepared, volume, choice.profile, prepared.record, Provenance(), {}, prepared, None, None)
     return estimate.render(prepared.plan.output)
 
 

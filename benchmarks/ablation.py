@@ -41,7 +41,9 @@ def varied(case: Case, settings: Settings, **variation: Any) -> np.ndarray:
         if settings.recipe.steps:
             method.fine_tune(stack, lambda _: None)
         volume = method.predict(stack, lambda _: None).cpu().numpy()
-    estimate = Estimate(prepared, volume, choice.profile, prepared.record, Provenance(), {}, prepared, None, None)
+    estimate = Estimate(
+        prepared, volume, choice.profile, prepared.record, Provenance(), {}, prepared, None, None
+    )
     return estimate.render(prepared.plan.output)
 
 
@@ -66,8 +68,9 @@ def presets(case: Case, data: Data) -> Rows:
 
 
 def tuning(case: Case, data: Data) -> Rows:
-    one_view = data.settings(inference_rotations=(0,))
-    yield "standard, 1 view", with_true_profile(case, one_view)
+    yield "standard, 1 view", with_true_profile(case, data.settings(inference_rotations=(0,)))
+    one_view = data.settings(inference_rotations=(0,), steps=160)
+    yield "160 steps", with_true_profile(case, one_view)
     yield "without the pull back", varied(case, one_view, tuned_share=1.0)
     yield "2 training directions", with_true_profile(case, replace(one_view, training_rotations=(0, 90)))
 

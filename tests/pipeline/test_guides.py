@@ -62,7 +62,8 @@ def test_a_thick_guide_that_covers_half_of_the_scan_helps_there_and_changes_noth
         voxels(plain().image),
     )
     np.testing.assert_allclose(result[33:], alone[33:], atol=10)  # enlarging the pixels rings by under 1%
-    assert CASE.gain(result) > CASE.gain(alone) + 0.1
+    there = replace(CASE, mask=CASE.mask & (np.indices(SHAPE)[0] < 28))
+    assert there.gain(result) > there.gain(alone) + 0.1
 
 
 @pytest.mark.parametrize(

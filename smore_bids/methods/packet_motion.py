@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -44,12 +45,13 @@ class MovedStack:
         slices = slices.where(seen | (density < 0.05), known / density)
         return cls(replace(stack, slices=slices), poses, (z - positions(slices, k, stack.pixel)[0]) / k)
 
+    @cached_property
     def operators(self) -> list[Operator]:
         """For each packet, from the fine volume at the mean pose to its slices."""
         selection, count = self.stack.acquisition, len(self.poses.matrices)
         shape, k = self.stack.slices.shape, selection.k.item()
         to_positions = centring(shape, np.array([k, *self.stack.pixel]))[:3]
-        operators = []
+        blur, operators = selection.everywhere(), []
         for packet, mapping in enumerate(self.poses.of_slices(count)):
             placement = np.eye(4)
             placement[0] = mapping[0, :3] @ to_positions + [
@@ -62,7 +64,7 @@ class MovedStack:
             placement[0, 0] *= count
             own = len(range(packet, shape[0], count))
             pose = Pose(placement, (own, *shape[1:]), (selection.samples, *shape[1:]))
-            operators.append(pose @ selection.everywhere())
+            operators.append(pose @ blur)
         return operators
 
     @torch.no_grad()
@@ -81,7 +83,7 @@ class MovedStack:
 
     def _levelled(self, volume: Tensor) -> Stack:
         """What the fit leaves of a slice stays with it, so one that did not move keeps its detail."""
-        operators, selection = self.operators(), self.stack.acquisition
+        operators, selection = self.operators, self.stack.acquisition
         packets, k = (
             [slice(start, None, len(operators)) for start in range(len(operators))],
             selection.k.item(),

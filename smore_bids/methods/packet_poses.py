@@ -26,10 +26,10 @@ class PacketPoses:
     gain: float = 0.0
 
     @classmethod
-    def about_their_mean(cls, matrices: np.ndarray, gain: float = 0.0) -> "PacketPoses":
+    def about_their_mean(cls, matrices: np.ndarray) -> "PacketPoses":
         turn = Rotation.from_matrix(matrices[:, :3, :3]).mean().as_rotvec()
         mean = rigid_matrix(np.r_[matrices[:, :3, 3].mean(0), turn])
-        return cls(np.linalg.solve(mean, matrices), gain)
+        return cls(np.linalg.solve(mean, matrices))
 
     @classmethod
     def of_vectors(cls, vectors: np.ndarray) -> "PacketPoses":

@@ -16,19 +16,17 @@ def log_features(volume: Tensor, stack: Stack) -> Iterator[Tensor]:
     """What the networks added, how the volume bends along each direction, and the place between slices."""
     selection = stack.acquisition
 
-    def size(values: Tensor, sigmas: tuple[float, ...]) -> Tensor:
-        return gaussian(values.square_(), sigmas).add_(1e-7).log_().div_(2)
+    def sizes(values: Tensor, *scales: tuple[float, ...]) -> Iterator[Tensor]:
+        values.square_()
+        return (gaussian(values, sigmas).add_(1e-7).log_().div_(2) for sigmas in scales)
 
     k = selection.k.item()
     yield volume.new_ones(())
     yield selection.k.log()[0]
     yield torch.cos(2 * torch.pi * selection.positions[0])[:, None, None]
-    yield size(volume - stack.interpolated(), (0.8, 0.8, 0.8))
-    yield size(volume - stack.interpolated(), (0.5 * k, 1.5, 1.5))
-    yield size(torch.gradient(volume, dim=0)[0], (0.6, 0.6, 0.6))
-    yield size(torch.gradient(volume, dim=0)[0], (0.4 * k, 1, 1))
-    yield size(volume - gaussian(volume, (0, 0.8, 0.8)), (0.3 * k, 1, 1))
-    yield size(volume - gaussian(volume, (0, 0.8, 0.8)), (k, 5, 5))
+    yield from sizes(volume - stack.interpolated(), (0.8, 0.8, 0.8), (0.5 * k, 1.5, 1.5))
+    yield from sizes(torch.gradient(volume, dim=0)[0], (0.6, 0.6, 0.6), (0.4 * k, 1, 1))
+    yield from sizes(volume - gaussian(volume, (0, 0.8, 0.8)), (0.3 * k, 1, 1), (k, 5, 5))
 
 
 @torch.no_grad()

@@ -46,8 +46,7 @@ def common_grid(task: Align) -> Grid:
         at = nib.affines.apply_affine(np.linalg.inv(grid.affine), points)
         room = _MARGIN * np.ptp(at, axis=0) * (source.path != reference.path)
         low, high = np.minimum(low, np.rint(at.min(0) - room)), np.maximum(high, np.rint(at.max(0) + room))
-    shape = tuple((high - low + 1).astype(int).tolist())
-    return Grid(shape, grid.affine @ nib.affines.from_matvec(np.eye(3), low)).require_within_limit()
+    return grid.cropped(tuple(map(slice, low, high + 1))).require_within_limit()
 
 
 def _object_points(source: Source) -> np.ndarray:

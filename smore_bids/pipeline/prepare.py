@@ -51,11 +51,6 @@ class Prepared:
         voxels += np.float32(self.origin)
         return voxels
 
-    @property
-    def signal_scale(self) -> IntensityScale:
-        """The scale on which no signal is 0, and tissue about 1."""
-        return IntensityScale(self.origin, self.scale.floor + self.scale.level - self.origin)
-
     def with_input_zeros(self, voxels: np.ndarray, grid: Grid) -> np.ndarray:
         """In place: zero where the input is and beyond it, and above zero elsewhere if the input is."""
         geometry = self.plan.geometry

@@ -42,7 +42,7 @@ class Pipeline:
             case Enhance() | Guided():
                 return enhanced_result(self.estimates(task))
             case Combine():
-                _ = task.plan
+                task.require_feasible()
                 stacks = [(stack.source.path.name, self.estimates(stack)[0]) for stack in task.stacks]
                 with self._progress(task.subject.name) as advance:
                     return combine(stacks, listed=task.listed, preparer=self._preparer, advance=advance)
@@ -79,7 +79,7 @@ class Pipeline:
                 return [fit(echo, lambda done: advance(done / len(echoes))) for echo in echoes]
 
     def _guide(self, task: Guided) -> list[Estimate]:
-        _ = task.plan
+        task.require_feasible()
         guides, echoes = (
             [(guide.source, self.volume(guide)) for guide in task.guides],
             self.estimates(task.base),
